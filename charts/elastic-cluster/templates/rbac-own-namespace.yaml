@@ -1,0 +1,37 @@
+# RBAC cannot limit `create` to a name, so it has rules of its own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "elastic-cluster.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [elastic-cluster]
+    verbs: [get, update]
+  # To find the other replicas.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- if not .Values.tls.existingSecret }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [elastic-cluster-tls]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "elastic-cluster.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: elastic-cluster
+subjects:
+  - {{- include "elastic-cluster.subject" . | nindent 4 }}
