@@ -1,0 +1,43 @@
+//! What the operator's own election allows this engine to do.
+
+use std::time::{Duration, Instant};
+
+use super::Engine;
+
+/// How often an engine that may change nothing looks whether it may again.
+pub(super) const RECHECK: Duration = Duration::from_millis(250);
+
+/// Both limits count from when the leader sent its last successful write of the Lease.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Authority {
+    /// Since when the right to change things has been unbroken. Nobody is blamed for silence before that.
+    pub since: Instant,
+    /// Until then no other replica can have taken over.
+    pub change_until: Instant,
+    /// Until then the grants that exist may be renewed, since a successor waits that long for a silent worker.
+    pub renew_until: Instant,
+    /// The longest lease that a successor has been told of, and so the longest that may be given.
+    pub longest_lease: Duration,
+}
+
+impl Authority {
+    /// For a driver that has no rival.
+    pub fn sole(now: Instant) -> Self {
+        let forever = now + Duration::from_secs(100 * 365 * 86_400);
+        Self { since: now, change_until: forever, renew_until: forever, longest_lease: Duration::MAX }
+    }
+
+    pub fn may_change(&self, now: Instant) -> bool {
+        now < self.change_until
+    }
+
+    pub fn may_renew(&self, now: Instant) -> bool {
+        now < self.renew_until
+    }
+}
+
+impl Engine {
+    pub fn handle_authority(&mut self, authority: Authority) {
+        self.authority = authority;
+    }
+}

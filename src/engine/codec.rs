@@ -1,0 +1,46 @@
+//! The ledger's payload: JSON, gzipped, in base64. Gzip's checksum catches damage.
+
+use std::io::{Read, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+
+use super::Record;
+
+/// The newest format that this build reads, and the one that it writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Several times the JSON of a ledger with every limit reached.
+const MAX_JSON_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the ledger has format {0}, and this operator reads formats up to {FORMAT_VERSION}")]
+    Newer(u32),
+    #[error("the ledger is damaged: {0}")]
+    Damaged(String),
+}
+
+impl Record {
+    pub fn encode(&self) -> String {
+        let json = serde_json::to_vec(self).expect("every key in a ledger is a string or a number");
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
+        let packed = gzip.write_all(&json).and_then(|()| gzip.finish()).expect("writing to memory cannot fail");
+        BASE64_STANDARD.encode(packed)
+    }
+
+    pub fn decode(payload: &str) -> Result<Self, DecodeError> {
+        fn damaged(cause: impl ToString) -> DecodeError {
+            DecodeError::Damaged(cause.to_string())
+        }
+        let packed = BASE64_STANDARD.decode(payload).map_err(damaged)?;
+        let mut json = Vec::new();
+        GzDecoder::new(&packed[..]).take(MAX_JSON_BYTES).read_to_end(&mut json).map_err(damaged)?;
+        let record: Self = serde_json::from_slice(&json).map_err(damaged)?;
+        record.ledger.check().map_err(damaged)?;
+        if record.revision.0 >= 1 << 53 {
+            return Err(damaged("the revision does not fit in 53 bits"));
+        }
+        Ok(record)
+    }
+}

@@ -1,0 +1,247 @@
+//! Which pods a template cluster should have.
+//!
+//! Each pod's name is stored before the pod is made. However late the news of a pod is, and whoever leads by then,
+//! making it again only meets the same name.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
+
+use super::{
+    Engine, MemberId, Pod, Source, back_off,
+    ledger::{Ledger, Member, Run, Slot},
+};
+use crate::protocol::{PodUid, WorkerName, WorkerState};
+
+/// Names a template pod: the `serial`th pod of worker number `index`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodSlot {
+    pub index: u32,
+    pub serial: u32,
+}
+
+impl PodSlot {
+    pub fn worker(self, cluster: &str) -> WorkerName {
+        format!("{cluster}-{}", self.index).into()
+    }
+
+    pub fn pod_name(self, cluster: &str) -> String {
+        format!("{cluster}-{}-{}", self.index, self.serial)
+    }
+
+    pub fn from_pod_name(cluster: &str, pod: &str) -> Option<Self> {
+        let (index, serial) = pod.strip_prefix(cluster)?.strip_prefix('-')?.split_once('-')?;
+        Some(Self { index: index.parse().ok()?, serial: serial.parse().ok()? })
+    }
+}
+
+/// What the driver should do to bring the pods in line with the stored ledger.
+#[derive(Debug, Default, PartialEq)]
+pub struct PodOrders {
+    pub create: Vec<PodSlot>,
+    pub delete: Vec<(String, PodUid)>,
+}
+
+/// How often a worker's pods have failed in quick succession.
+#[derive(Clone, Copy)]
+pub(super) struct Replacements {
+    count: u32,
+    last: Instant,
+}
+
+/// What the fleet's rules need to know of a pod.
+#[derive(Clone, Copy)]
+struct Condition {
+    terminating: bool,
+    ended: bool,
+    outdated: bool,
+}
+
+type Fleet = BTreeMap<PodSlot, Condition>;
+
+impl Engine {
+    pub fn pod_orders(&self, now: Instant) -> PodOrders {
+        let Some(stored) = self.stored.as_ref().map(|view| view.ledger()).filter(|_| self.authority.may_change(now))
+        else {
+            return PodOrders::default();
+        };
+        let existing: BTreeSet<_> = self.pods.values().filter_map(|pod| pod.slot).collect();
+        let unborn = |pod: &PodSlot| {
+            let unused = self.ledger.slot(*pod).is_some_and(|slot| slot.member.is_none() && !slot.stillborn);
+            unused && !existing.contains(pod) && self.ledger.outcome.is_none()
+        };
+        // An ended pod's log may be what explains the end of the job.
+        let keep_logs = |ledger: &Ledger| ledger.outcome.is_some() || matches!(ledger.group.run, Run::Halting(_));
+        let unwanted = |pod: &Pod, ledger: &Ledger| {
+            pod.slot.is_some_and(|slot| ledger.slot(slot).is_none()) && !(pod.has_ended() && keep_logs(ledger))
+        };
+        let doomed = |pod: &Pod| !pod.terminating && unwanted(pod, stored) && unwanted(pod, &self.ledger);
+        PodOrders {
+            create: stored.pod_slots().filter(unborn).collect(),
+            delete: self
+                .pods
+                .iter()
+                .filter(|(_, pod)| doomed(pod))
+                .map(|(uid, pod)| (pod.name.clone(), uid.clone()))
+                .collect(),
+        }
+    }
+
+    pub(super) fn keep_fleet(&mut self, now: Instant) {
+        if self.settings.source == Source::Selector {
+            return;
+        }
+        self.charge_stillborn(now);
+        if self.ledger.outcome.is_some() {
+            return;
+        }
+        let fleet: Fleet = self.pods.values().filter_map(|pod| Some((pod.slot?, self.condition(pod)))).collect();
+        let surge = self.roll(&fleet);
+        self.resize_fleet(&fleet, self.settings.wanted as usize + usize::from(surge));
+        for pod in self.ledger.pod_slots().collect::<Vec<_>>() {
+            if self.needs_replacing(pod, fleet.get(&pod), now) {
+                self.ledger.slots.insert(pod.index, next_slot(&fleet, pod.index, pod.serial));
+            }
+        }
+    }
+
+    /// A template pod registers once. Whatever ended that registration has had the pod replaced.
+    pub(super) fn is_replaced(&self, pod: &Pod) -> bool {
+        pod.slot.is_some_and(|slot| self.ledger.slot(slot).is_none_or(|slot| slot.member.is_some()))
+    }
+
+    pub(super) fn is_outdated(&self, pod: &Pod) -> bool {
+        let stale = pod.slot.and_then(|slot| self.ledger.slot(slot)).is_some_and(|slot| slot.stale);
+        matches!(&self.settings.source, Source::Template { hash } if stale || *hash != pod.template_hash)
+    }
+
+    pub(super) fn occupy_slot(&mut self, pod: &PodUid, member: MemberId) {
+        if let Some(PodSlot { index, .. }) = self.pods[pod].slot {
+            self.ledger.slots.entry(index).and_modify(|slot| slot.member = Some(member));
+        }
+    }
+
+    /// At the end only the pods that took part are kept.
+    pub(super) fn drop_unused_slots(&mut self) {
+        let Ledger { slots, members, .. } = &mut self.ledger;
+        let took_part = |id: MemberId| members.get(&id).is_none_or(|member| !member.is_waiting());
+        slots.retain(|_, slot| slot.stillborn || slot.member.is_some_and(took_part));
+    }
+
+    fn condition(&self, pod: &Pod) -> Condition {
+        Condition { terminating: pod.terminating, ended: pod.has_ended(), outdated: self.is_outdated(pod) }
+    }
+
+    /// A pod that ends before it registers has no member to fail.
+    fn charge_stillborn(&mut self, now: Instant) {
+        let unregistered =
+            |slot: &PodSlot| self.ledger.slot(*slot).is_some_and(|it| it.member.is_none() && !it.stillborn);
+        let ended = self.pods.values().filter(|pod| pod.has_ended() && !pod.terminating && !pod.disrupted);
+        let reports = ended.filter_map(|pod| Some((pod.slot.filter(unregistered)?, pod.ended.as_ref()?.report())));
+        for (slot, report) in reports.collect::<Vec<_>>() {
+            self.ledger.slots.entry(slot.index).and_modify(|slot| slot.stillborn = true);
+            self.charge(self.failure(slot.worker(&self.settings.name), report, now), now);
+        }
+    }
+
+    /// Retires active workers whose pods are out of date: ranks all at once, others one by one, each when an extra
+    /// pod stands ready to take its place. Returns whether that extra pod is needed.
+    fn roll(&mut self, fleet: &Fleet) -> bool {
+        let with = |outdated: bool, state: WorkerState| -> Vec<MemberId> {
+            let pods = self.ledger.pod_slots().filter(|pod| fleet.get(pod).is_some_and(|it| it.outdated == outdated));
+            let members = pods.filter_map(|pod| self.ledger.occupant(pod.index));
+            members.filter(|(_, member)| member.state == state).map(|(id, _)| id).collect()
+        };
+        let (old, ready) = (with(true, WorkerState::Active), with(false, WorkerState::Spare));
+        if self.is_ranked() {
+            if !old.is_empty() && self.ledger.line().all(|(_, member)| !member.finished) {
+                self.ledger.group.floor = 0;
+                old.into_iter().for_each(|id| self.leave(id));
+            }
+            return false;
+        }
+        let moving = self.ledger.grants().any(|(_, grant)| grant.revoked.is_some());
+        let last_in_line = self.ledger.group.line.iter().rev().find(|id| old.contains(id));
+        if let Some(id) = last_in_line.copied().filter(|_| !moving && !ready.is_empty()) {
+            self.leave(id);
+        }
+        old.iter().any(|id| self.ledger.members[id].is_active())
+    }
+
+    /// Active workers stay until the group lets them go, so only the others count as surplus.
+    fn resize_fleet(&mut self, fleet: &Fleet, size: usize) {
+        let occupant = |index: &u32| self.ledger.occupant(*index).map(|(_, member)| member);
+        let mut idle: Vec<_> = self.ledger.slots.keys().copied().collect();
+        idle.retain(|index| !occupant(index).is_some_and(Member::is_active));
+        idle.sort_by_key(|index| (occupant(index).is_some_and(Member::is_waiting), Reverse(*index)));
+        for index in idle.into_iter().take(self.ledger.slots.len().saturating_sub(size)) {
+            if let Some((id, _)) = self.ledger.occupant(index) {
+                self.leave(id);
+            }
+            self.ledger.slots.remove(&index);
+            self.timers.replacements.remove(&index);
+        }
+
+        // Under a new ledger, the pods of the one that was lost are taken over.
+        let adopt = |(_, it): &(&PodSlot, &Condition)| self.ledger.embargo.is_some() && !it.terminating && !it.ended;
+        let adoptable: BTreeMap<_, _> = fleet.iter().filter(adopt).map(|(pod, _)| (pod.index, pod.serial)).collect();
+        let mut indexes = adoptable.keys().copied().chain(0..);
+        while self.ledger.slots.len() < size
+            && let Some(index) = indexes.next()
+        {
+            let adopted = adoptable.get(&index).map(|&serial| Slot { serial, ..Slot::default() });
+            self.ledger.slots.entry(index).or_insert_with(|| adopted.unwrap_or_else(|| next_slot(fleet, index, 0)));
+        }
+    }
+
+    fn needs_replacing(&mut self, pod: PodSlot, condition: Option<&Condition>, now: Instant) -> bool {
+        let slot = self.ledger.slots[&pod.index];
+        let occupant = self.ledger.occupant(pod.index).map(|(id, member)| (id, member.state));
+        let vacated = slot.stillborn
+            || (slot.member.is_some() && !self.ledger.occupant(pod.index).is_some_and(|(_, it)| it.is_staying()));
+        match (condition, occupant) {
+            (_, Some((_, WorkerState::Active))) => false,
+            (None, _) => vacated,
+            (Some(condition), _) if condition.terminating || condition.outdated => {
+                occupant.inspect(|(id, _)| self.leave(*id));
+                true
+            }
+            (Some(condition), _) => (vacated || condition.ended) && self.may_replace_failed(pod.index, now),
+        }
+    }
+
+    /// The wait counts from the last replacement, so it only slows a worker whose pods keep failing at once.
+    fn may_replace_failed(&mut self, index: u32, now: Instant) -> bool {
+        let forgiven = |it: &Replacements| now >= it.last + back_off(it.count) + self.settings.tolerance.reset_after;
+        let earlier = self.timers.replacements.get(&index).copied().filter(|it| !forgiven(it));
+        if earlier.is_some_and(|it| !self.reached(it.last + back_off(it.count), now)) {
+            return false;
+        }
+        self.timers.replacements.insert(index, Replacements { count: earlier.map_or(0, |it| it.count) + 1, last: now });
+        true
+    }
+}
+
+/// A slot for a new pod of worker `index`, named above `serial` and above every pod of it that still exists.
+fn next_slot(fleet: &Fleet, index: u32, serial: u32) -> Slot {
+    let newest = fleet.range(PodSlot { index, serial }..=PodSlot { index, serial: u32::MAX }).next_back();
+    Slot { serial: newest.map_or(serial, |(pod, _)| pod.serial).saturating_add(1), ..Slot::default() }
+}
+
+impl Ledger {
+    fn pod_slots(&self) -> impl Iterator<Item = PodSlot> {
+        self.slots.iter().map(|(&index, slot)| PodSlot { index, serial: slot.serial })
+    }
+
+    /// The slot of which this is the current pod.
+    fn slot(&self, pod: PodSlot) -> Option<&Slot> {
+        self.slots.get(&pod.index).filter(|slot| slot.serial == pod.serial)
+    }
+
+    fn occupant(&self, index: u32) -> Option<(MemberId, &Member)> {
+        let id = self.slots.get(&index)?.member?;
+        Some((id, self.members.get(&id)?))
+    }
+}

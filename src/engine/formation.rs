@@ -1,0 +1,107 @@
+//! When a new epoch begins, and with how many workers.
+
+use std::time::Instant;
+
+use super::{
+    Engine, MemberId,
+    ledger::{Cause, Member, Run},
+};
+use crate::protocol::{Event, Rescale, RescaleKind, WorkerName, WorkerState, limits};
+
+impl Engine {
+    pub(super) fn form_group(&mut self, now: Instant) {
+        if self.ledger.outcome.is_some() || matches!(self.ledger.group.run, Run::Halting(_)) {
+            return;
+        }
+        let active = self.ledger.count(Member::is_active);
+        let available = self.ledger.count(Member::is_staying);
+        let (wanted, min) = (self.settings.wanted, self.settings.min_workers);
+        let full = available.min(wanted);
+        let running = self.ledger.group.run == Run::Running && active > 0;
+
+        // Only a service that has started takes workers in while it is short of its minimum.
+        let may_grow = full >= min || (!self.is_ranked() && self.ledger.group.floor > 0);
+        let resized_locally = self.ledger.process.per_worker != self.settings.process.per_worker;
+        let ranks_outdated = self.is_ranked() && running && (active < min || resized_locally);
+        let pending = full < active || (full > active && may_grow) || ranks_outdated;
+        if !pending {
+            self.timers.window = None;
+        }
+        let due = pending && self.window_has_closed(running, now);
+
+        if self.is_ranked() && self.ledger.group.run == Run::Running {
+            let finishing = self.ledger.line().any(|(_, member)| member.finished);
+            if due && (!finishing || self.settings.is_suspended()) {
+                self.halt(false, Cause::Blameless);
+            }
+        } else if active < self.ledger.world_size() {
+            if !self.holds_places(now) {
+                // The epoch is forced, so filling the lost places is free. So is any change to ranks that stand still.
+                let refilled = full.min(self.ledger.world_size()).max(active);
+                self.begin_epoch(if due || self.is_ranked() { full } else { refilled }, now);
+            }
+        } else if due || (self.is_ranked() && active >= min) {
+            self.begin_epoch(full, now);
+        }
+
+        if self.ledger.count(Member::is_active) >= wanted {
+            for id in self.ledger.select(|member| member.state == WorkerState::Joining) {
+                self.set_state(id, WorkerState::Spare);
+            }
+        }
+    }
+
+    fn begin_epoch(&mut self, size: u32, now: Instant) {
+        let runs = size > 0 && (!self.is_ranked() || size >= self.settings.min_workers);
+        if runs && self.timers.restart_not_before.is_some_and(|time| !self.reached(time, now)) {
+            return;
+        }
+        let from = self.ledger.world_size();
+        let lost = self.ledger.select(|member| member.rank.is_some() && !member.is_active());
+        let (added, dropped) = self.seat(size);
+        let reason = self.explain(&lost, &added, &dropped);
+
+        let group = &mut self.ledger.group;
+        group.epoch.0 += 1;
+        group.run = if runs { Run::Running } else { Run::Idle };
+        self.ledger.process = self.settings.process;
+        self.timers.place_held_since = None;
+        self.ledger.members.values_mut().for_each(|member| member.finished = false);
+
+        let kind = match size.cmp(&from) {
+            std::cmp::Ordering::Greater => RescaleKind::ScaleUp,
+            std::cmp::Ordering::Less => RescaleKind::ScaleDown,
+            std::cmp::Ordering::Equal if added.is_empty() => RescaleKind::Restart,
+            std::cmp::Ordering::Equal => RescaleKind::Replace,
+        };
+        let (added, removed) = (self.names(&added), self.names(&[lost, dropped].concat()));
+        let (epoch, time) = (self.ledger.group.epoch, self.time(now));
+        let rescale = Rescale { epoch, kind, from, to: size, added, removed, reason, time };
+        self.events.push(Event::Rescaled(rescale.clone()));
+        let history = &mut self.ledger.rescales;
+        history.push(rescale);
+        history.drain(..history.len().saturating_sub(limits::RESCALES));
+    }
+
+    fn explain(&mut self, lost: &[MemberId], added: &[MemberId], dropped: &[MemberId]) -> String {
+        let charged = self.timers.halted_by.take();
+        if self.settings.is_suspended() {
+            "the cluster is suspended".into()
+        } else if let Some(failure) = charged {
+            failure.to_string()
+        } else if let Some(first) = lost.first().map(|id| &self.ledger.members[id]) {
+            let how = if first.state == WorkerState::Failed { "was lost" } else { "is leaving" };
+            format!("{} {how}", first.worker)
+        } else if !dropped.is_empty() {
+            format!("the spec asks for {}", self.settings.wanted)
+        } else if !added.is_empty() {
+            format!("{} joined", added.len())
+        } else {
+            "the ranks were restarted".into()
+        }
+    }
+
+    fn names(&self, ids: &[MemberId]) -> Vec<WorkerName> {
+        ids.iter().take(limits::LISTED_NAMES).map(|id| self.ledger.members[id].worker.clone()).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Silence, missed deadlines, and when a lease has surely run out.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Engine, MemberId,
+    ledger::{Exposure, Member, Run},
+};
+use crate::protocol::{FailureReason, OnLeaseLoss, ProcessFailure, Revision, WorkerState};
+
+/// What this leader knows of a member beyond the ledger.
+pub(super) struct Session {
+    /// When this leader first stored the member, before which it answered none of its heartbeats.
+    pub answerable_since: Option<Instant>,
+    /// When the member showed that it ignores every earlier leader.
+    pub heard_since: Option<Instant>,
+    pub last_heartbeat: Option<Instant>,
+    /// No lease that any leader gave the member lasts beyond this.
+    pub lease_end: Instant,
+    pub sequence: u64,
+    /// The revision at which the member last said that none of its ranks is alive.
+    pub idle_at: Option<Revision>,
+    pub metrics: BTreeMap<String, f64>,
+    /// Whether the pod was in the last list. Absent until it has been in one, as the list may lag the ledger.
+    pub pod_listed: Option<bool>,
+    /// The oldest order to stop that the member has not carried out, and since when it could have.
+    owed: Option<(Revision, Instant)>,
+}
+
+impl Session {
+    pub fn fresh(now: Instant) -> Self {
+        Self { heard_since: Some(now), pod_listed: Some(true), ..Self::inherited(now) }
+    }
+
+    /// For a member whose lease an earlier leader may keep alive until `horizon`.
+    pub fn inherited(horizon: Instant) -> Self {
+        Self {
+            answerable_since: None,
+            heard_since: None,
+            last_heartbeat: None,
+            lease_end: horizon,
+            sequence: 0,
+            idle_at: None,
+            metrics: BTreeMap::new(),
+            pod_listed: None,
+            owed: None,
+        }
+    }
+}
+
+/// A time measured on another replica's clock, as long as it can be on ours if the two differ by 2%.
+pub(super) fn padded(time: Duration) -> Duration {
+    time + time / 50
+}
+
+impl Engine {
+    pub(super) fn session(&mut self, id: MemberId) -> &mut Session {
+        self.sessions.get_mut(&id).expect("every member of the working ledger has a session")
+    }
+
+    pub(super) fn judge_silence(&mut self, now: Instant) {
+        for id in self.ledger.select(Member::is_alive) {
+            let session = &self.sessions[&id];
+            let Some(answerable) = session.answerable_since else { continue };
+            let quiet_since = session.last_heartbeat.unwrap_or(answerable).max(self.authority.since);
+            let timeout = quiet_since + self.settings.tolerance.heartbeat_timeout;
+            if self.reached(self.protected_until(id).map_or(timeout, |end| end.max(timeout)), now) {
+                self.fail(id, ProcessFailure { reason: FailureReason::HeartbeatLost, ..Default::default() }, now);
+            }
+        }
+    }
+
+    /// Fails a member that goes on sending heartbeats, but does not release a grant or end its ranks.
+    pub(super) fn judge_stop_deadlines(&mut self, now: Instant) {
+        let Some(stored) = self.stored.as_ref().map(|view| view.revision()) else { return };
+        let mut orders: Vec<_> = self.ledger.grants().filter_map(|(_, it)| Some((it.holder, it.revoked?))).collect();
+        if let Run::Halting(halt) = &self.ledger.group.run {
+            orders.extend(self.still_running(halt).map(|id| (id, halt.since)));
+        }
+        orders.sort_unstable_by_key(|(_, revision)| std::cmp::Reverse(*revision));
+        let oldest: BTreeMap<_, _> = orders.into_iter().filter(|(_, revision)| *revision <= stored).collect();
+
+        let process = self.ledger.process;
+        let allowed = process.stop_grace().max(process.failure_grace()) + self.settings.tolerance.heartbeat_timeout;
+        for (id, order) in oldest {
+            let unbroken_since = self.authority.since;
+            let session = self.session(id);
+            if session.heard_since.is_none() {
+                continue;
+            }
+            let (_, since) = *session.owed.insert(session.owed.filter(|it| it.0 == order).unwrap_or((order, now)));
+            if self.reached(since.max(unbroken_since) + allowed, now) {
+                self.fail(id, ProcessFailure { reason: FailureReason::StopTimedOut, ..Default::default() }, now);
+            }
+        }
+    }
+
+    pub(super) fn end_leases(&mut self, now: Instant) {
+        for id in self.ledger.select(|member| member.state == WorkerState::Failed && !member.gone) {
+            if self.protected_until(id).is_none_or(|end| self.reached(end, now)) {
+                self.member(id).gone = true;
+            }
+        }
+    }
+
+    /// Copies into the ledger the settings that workers and the next leader must know.
+    pub(super) fn follow_settings(&mut self, now: Instant) {
+        let per_worker = self.ledger.process.per_worker;
+        self.ledger.process = self.settings.process;
+        if self.ledger.group.run != Run::Idle {
+            self.ledger.process.per_worker = per_worker;
+        }
+
+        let lease = self.settings.tolerance.heartbeat_timeout;
+        let wanted =
+            Exposure { lease_seconds: lease.as_secs(), outage_seconds: self.opening.outage_tolerance.as_secs() };
+        let exposure = &mut self.ledger.exposure;
+        exposure.lease_seconds = exposure.lease_seconds.max(wanted.lease_seconds);
+        exposure.outage_seconds = exposure.outage_seconds.max(wanted.outage_seconds);
+        // It falls only when nothing that was promised under the old figures outlasts a lease under the new.
+        if *exposure != wanted && self.reached(self.leases_end().checked_sub(lease).unwrap_or(now), now) {
+            self.ledger.exposure = wanted;
+        }
+    }
+
+    /// Until when the member may believe that it holds its grants. With `Continue` there is no such bound to wait for.
+    fn protected_until(&self, id: MemberId) -> Option<Instant> {
+        (self.settings.process.on_lease_loss == OnLeaseLoss::Stop).then(|| self.sessions[&id].lease_end)
+    }
+}

@@ -1,0 +1,153 @@
+//! The rules of one cluster, with no I/O and no clock.
+//!
+//! A driver feeds an [`Engine`] through its `handle_*` methods, calls [`Engine::advance`] when it is
+//! [stirred](Engine::is_stirred) or its deadline has come, and stores what [`Engine::begin_write`] hands out.
+//! Inputs and rules change a working ledger. Everything that leaves the engine is read from the stored one.
+
+mod authority;
+mod codec;
+mod commit;
+mod fleet;
+mod formation;
+mod grants;
+mod halt;
+mod heartbeat;
+mod ledger;
+mod lifecycle;
+mod liveness;
+mod membership;
+mod opening;
+mod placement;
+mod pods;
+mod queries;
+mod settings;
+mod stability;
+mod succession;
+mod summary;
+mod tolerance;
+mod view;
+mod writes;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+
+pub use self::{
+    authority::Authority,
+    codec::{DecodeError, FORMAT_VERSION},
+    commit::Announcement,
+    fleet::{PodOrders, PodSlot},
+    heartbeat::Poll,
+    ledger::{MemberId, Outcome, Record},
+    opening::Opening,
+    pods::{Ending, Pod},
+    settings::{OnExceeded, Resumption, Settings, Shards, Source, Stability, Tolerance},
+    summary::{Note, Successor, Summary},
+};
+use self::{ledger::Ledger, liveness::Session, view::View};
+use crate::protocol::{Event, Failure, Mode, PodUid, Revision};
+
+/// One cluster, as one operator leader runs it.
+pub struct Engine {
+    settings: Settings,
+    authority: Authority,
+    opening: Opening,
+    pods: BTreeMap<PodUid, Pod>,
+
+    /// The working ledger, and the revision that it will be stored under.
+    ledger: Ledger,
+    revision: Revision,
+    /// The first revision that this engine wrote.
+    takeover: Revision,
+    /// A caller waits for `revision`, so it must be written even if the ledger is back as it was.
+    promised: bool,
+    /// What to announce once the working ledger is stored.
+    events: Vec<Event>,
+    in_flight: Option<(Arc<Record>, Vec<Event>)>,
+    /// Absent until the takeover is stored.
+    stored: Option<View>,
+
+    sessions: BTreeMap<MemberId, Session>,
+    timers: Timers,
+    stirred: bool,
+    deadline: Option<Instant>,
+}
+
+/// Timers are not stored. A new leader starts them again, so that its own absence counts against nobody.
+#[derive(Default)]
+struct Timers {
+    window: Option<stability::Window>,
+    place_held_since: Option<Instant>,
+    incident: Option<tolerance::Incident>,
+    healthy_since: Option<Instant>,
+    below_minimum_since: Option<Instant>,
+    restart_not_before: Option<Instant>,
+    /// Why the ranks last halted, for the record of the next epoch.
+    halted_by: Option<Failure>,
+    replacements: BTreeMap<u32, fleet::Replacements>,
+}
+
+impl Engine {
+    /// Takes in the current spec.
+    pub fn handle_settings(&mut self, settings: Settings, now: Instant) {
+        if settings.wanted != self.settings.wanted {
+            self.disturb(now);
+        }
+        self.stirred |= settings != self.settings;
+        self.settings = settings;
+    }
+
+    /// Whether an input has left something for [`Self::advance`] to do.
+    pub fn is_stirred(&self) -> bool {
+        self.stirred
+    }
+
+    /// Applies every rule once, and returns when to call again if no input comes first.
+    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        self.stirred = false;
+        self.deadline = None;
+        if !self.authority.may_change(now) {
+            return Some(now + authority::RECHECK);
+        }
+        self.follow_restart_request();
+        self.judge_pods(now);
+        self.judge_silence(now);
+        self.judge_stop_deadlines(now);
+        self.end_leases(now);
+        self.follow_ranks(now);
+        self.form_group(now);
+        self.judge_health(now);
+        self.keep_fleet(now);
+        self.follow_settings(now);
+        self.place_grants(now);
+        self.forget_departed();
+        if self.stirred { Some(now) } else { self.deadline }
+    }
+
+    /// Whether `deadline` has come. If not, the engine asks to be advanced then.
+    fn reached(&mut self, deadline: Instant, now: Instant) -> bool {
+        if now < deadline {
+            self.deadline = Some(self.deadline.map_or(deadline, |earlier| earlier.min(deadline)));
+        }
+        now >= deadline
+    }
+
+    /// The time of day, in whole seconds. It is only ever recorded: no rule depends on it.
+    fn time(&self, at: Instant) -> Timestamp {
+        let time = self.opening.time + at.saturating_duration_since(self.opening.now);
+        Timestamp::from_second(time.as_second()).unwrap_or(time)
+    }
+
+    fn is_ranked(&self) -> bool {
+        self.settings.process.mode == Mode::PerRank
+    }
+}
+
+/// No wait at first, then 1 s, 2 s, 4 s and so on up to half a minute.
+pub(crate) fn back_off(attempts: u32) -> Duration {
+    Duration::from_secs(((1 << attempts.min(6)) / 2).min(30))
+}

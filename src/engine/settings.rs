@@ -1,0 +1,86 @@
+//! A spec, checked and with every default filled in.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{KeyMapping, ProcessSettings};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The cluster's name, from which template workers take theirs.
+    pub name: String,
+    pub min_workers: u32,
+    pub max_workers: u32,
+    /// The size to aim for: within the two bounds, or 0 while suspended.
+    pub wanted: u32,
+    pub source: Source,
+    pub process: ProcessSettings,
+    pub stability: Stability,
+    pub tolerance: Tolerance,
+    pub resumption: Resumption,
+    pub shards: Option<Shards>,
+    /// The id of the latest request for a restart.
+    pub restart: Option<String>,
+}
+
+/// Where the pods come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// The operator makes them. A pod with another `hash` is out of date.
+    Template {
+        hash: String,
+    },
+    Selector,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stability {
+    pub window: Duration,
+    pub max_wait: Duration,
+    pub replacement_wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tolerance {
+    /// Also the length of a lease.
+    pub heartbeat_timeout: Duration,
+    pub max_consecutive_failures: u32,
+    pub failure_percentage: u32,
+    pub reset_after: Duration,
+    pub below_min_timeout: Option<Duration>,
+    pub fatal_exit_codes: Vec<i32>,
+    pub on_exceeded: OnExceeded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shards {
+    pub count: u32,
+    pub max_per_worker: Option<u32>,
+    pub key: KeyMapping,
+}
+
+/// What happens when failure tolerance is exceeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnExceeded {
+    Degrade,
+    Fail,
+}
+
+/// Whether the first coordinator takes its role back when it returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Resumption {
+    Original,
+    Never,
+}
+
+impl Settings {
+    pub fn is_suspended(&self) -> bool {
+        self.wanted == 0
+    }
+
+    pub fn shard_count(&self) -> u32 {
+        self.shards.map_or(0, |shards| shards.count)
+    }
+}

@@ -1,0 +1,168 @@
+//! The cluster at a glance, and in words what it is waiting for.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Engine, Outcome, Source,
+    ledger::{Ledger, Member, Run},
+};
+use crate::protocol::{Coordinator, Epoch, Failures, Phase, Rescale, ShardCounts, Verdict, WorkerName, limits};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub phase: Phase,
+    pub epoch: Epoch,
+    pub world_size: u32,
+    /// The pods that are neither terminating nor ended.
+    pub pods: u32,
+    pub coordinator: Option<Coordinator>,
+    pub succession: Vec<Successor>,
+    pub shards: Option<ShardCounts>,
+    pub failures: Failures,
+    pub rescales: Vec<Rescale>,
+    pub exceeded: Option<Verdict>,
+    pub outcome: Option<Outcome>,
+    pub restart: Option<String>,
+    /// Why some of the work is not running.
+    pub idle: Option<Note>,
+    /// What is still to be done to match the spec.
+    pub pending: Option<Note>,
+    /// Why a pod does not start.
+    pub trouble: Option<Note>,
+}
+
+/// A cause: one word for programs, and a sentence for people.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub reason: String,
+    pub message: String,
+}
+
+/// One place in the line of succession.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Successor {
+    /// 1 is the coordinator, and 2 follows it.
+    pub position: u32,
+    /// The worker's name.
+    pub worker: WorkerName,
+    /// The name of its pod.
+    pub pod: String,
+    /// Its rank in this epoch.
+    pub rank: u32,
+}
+
+impl Note {
+    pub fn new(reason: impl Into<String>, message: impl AsRef<str>) -> Self {
+        Self { reason: reason.into(), message: limits::clip(message.as_ref()) }
+    }
+}
+
+impl Engine {
+    /// Compares the stored ledger with the current spec. Absent until the takeover is stored.
+    pub fn summary(&self) -> Option<Summary> {
+        let ledger = self.stored.as_ref()?.ledger();
+        let shards = shard_counts(ledger);
+        let live = ledger.outcome.is_none();
+        let idle = self.idle(ledger, shards).filter(|_| live);
+        let pending = self.pending(ledger).filter(|_| live);
+        let phase = match &ledger.outcome {
+            Some(Outcome::Succeeded) => Phase::Succeeded,
+            Some(Outcome::Failed(_)) => Phase::Failed,
+            None => idle.as_ref().or(pending.as_ref()).map_or(Phase::Running, |(phase, _)| *phase),
+        };
+        let successor = |(position, (_, member)): (u32, (_, &Member))| Successor {
+            position,
+            worker: member.worker.clone(),
+            pod: member.pod.clone(),
+            rank: member.rank.unwrap_or_default(),
+        };
+        let troubled = self.pods.values().filter(|pod| live && !pod.terminating && pod.trouble.is_some());
+        let trouble = troubled.min_by_key(|pod| &pod.name).and_then(|pod| {
+            pod.trouble.as_ref().map(|note| Note::new(&note.reason, format!("pod {}: {}", pod.name, note.message)))
+        });
+        Some(Summary {
+            phase,
+            epoch: ledger.group.epoch,
+            world_size: ledger.world_size(),
+            pods: self.live_pods(),
+            coordinator: ledger.coordinator(),
+            succession: (1..).zip(ledger.line()).take(limits::LISTED_NAMES).map(successor).collect(),
+            shards: (shards.count > 0).then_some(shards),
+            failures: ledger.failures.clone(),
+            rescales: ledger.rescales.clone(),
+            exceeded: ledger.exceeded.clone(),
+            outcome: ledger.outcome.clone(),
+            restart: ledger.restart.clone(),
+            idle: idle.map(|(_, note)| note),
+            pending: pending.map(|(_, note)| note),
+            trouble,
+        })
+    }
+
+    fn idle(&self, ledger: &Ledger, shards: ShardCounts) -> Option<(Phase, Note)> {
+        let (active, min) = (ledger.count(Member::is_active), self.settings.min_workers);
+        let (present, count) = (ledger.count(Member::is_staying), self.settings.shard_count());
+        let starting = ledger.group.floor == 0 && ledger.group.run == Run::Idle;
+        let waiting = if starting { Phase::Pending } else { Phase::Waiting };
+        let room = self.settings.shards.and_then(|it| it.max_per_worker).map_or(count, |cap| cap * active);
+        let stopped = shards.count - shards.active;
+
+        let (phase, reason, message) = if self.settings.is_suspended() {
+            (Phase::Suspended, "Suspended", "the spec asks for no workers".into())
+        } else if matches!(ledger.group.run, Run::Halting(_)) {
+            (Phase::Rescaling, "Restarting", "waiting for the last epoch's processes to end".into())
+        } else if present < min {
+            (waiting, "BelowMinimum", format!("{present} of the {min} workers needed have joined"))
+        } else if let Some((_, lost)) = ledger.line().find(|(_, member)| !member.is_active() && !member.finished) {
+            (Phase::Waiting, "AwaitingReplacement", format!("holding the place of {}", lost.worker))
+        } else if active < min {
+            (waiting, "StabilityWindow", "waiting for more workers before starting".into())
+        } else if ledger.group.run == Run::Idle {
+            (waiting, "BackOff", "waiting before the next restart".into())
+        } else if ledger.embargo.is_some() {
+            (Phase::Pending, "EarlierLeases", "waiting for any leases from before this ledger to run out".into())
+        } else if shards.count != count {
+            (Phase::Rescaling, "Resharding", format!("stopping {} shards before starting {count}", shards.count))
+        } else if room < count {
+            (Phase::Waiting, "ShardsDoNotFit", format!("{active} workers have room for {room} of {count} shards"))
+        } else if stopped > 0 {
+            let phase = if stopped > shards.starting { Phase::Rescaling } else { Phase::Running };
+            (phase, "ShardsNotRunning", format!("{stopped} of {count} shards are not confirmed as running"))
+        } else if ledger.coordinator().is_some_and(|it| it.term.is_none()) {
+            (Phase::Rescaling, "CoordinatorChanging", "waiting for the last coordinator to let go".into())
+        } else {
+            return None;
+        };
+        Some((phase, Note::new(reason, message)))
+    }
+
+    fn pending(&self, ledger: &Ledger) -> Option<(Phase, Note)> {
+        let (active, wanted) = (ledger.count(Member::is_active), self.settings.wanted);
+        let full = ledger.count(Member::is_staying).min(wanted);
+        let outdated = self.pods.values().filter(|pod| !pod.is_finished() && self.is_outdated(pod)).count();
+        let (phase, reason, message) = if full != active {
+            (Phase::Rescaling, "StabilityWindow", format!("going from {active} to {full} workers after a quiet spell"))
+        } else if outdated > 0 {
+            (Phase::Rescaling, "ReplacingPods", format!("{outdated} pods are out of date"))
+        } else if active < wanted && self.settings.source != Source::Selector {
+            (Phase::Running, "AwaitingWorkers", format!("{active} of {wanted} workers have joined"))
+        } else {
+            return None;
+        };
+        Some((phase, Note::new(reason, message)))
+    }
+}
+
+fn shard_counts(ledger: &Ledger) -> ShardCounts {
+    let mut counts = ShardCounts { count: ledger.shards.len() as u32, ..ShardCounts::default() };
+    for shard in &ledger.shards {
+        *match shard.grant {
+            None => &mut counts.unowned,
+            Some(grant) if grant.revoked.is_some() => &mut counts.moving,
+            Some(grant) if grant.running => &mut counts.active,
+            Some(_) => &mut counts.starting,
+        } += 1;
+    }
+    counts
+}

@@ -1,0 +1,98 @@
+//! The stored ledger, indexed so that a heartbeat costs the same in a cluster of any size.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    MemberId, Outcome, Record,
+    ledger::{Ledger, Run},
+};
+use crate::protocol::{Assignment, Duty, Grant, GroupState, PodUid, Revision, RunId};
+
+pub(super) struct View {
+    record: Arc<Record>,
+    /// The members that are alive.
+    pub seats: BTreeMap<MemberId, Seat>,
+    registrations: HashMap<PodUid, MemberId>,
+}
+
+pub(super) struct Seat {
+    pub assignment: Arc<Assignment>,
+    /// The last revision that had news for this member.
+    pub changed: Revision,
+}
+
+impl View {
+    /// Also returns the members for whom something differs from `previous`.
+    pub fn new(record: Arc<Record>, previous: Option<Self>) -> (Self, Vec<MemberId>) {
+        let ledger = &record.ledger;
+        let same_state = previous.as_ref().is_some_and(|view| view.ledger().state == ledger.state);
+        let mut before = previous.map(|view| view.seats).unwrap_or_default();
+        let mut woken = Vec::new();
+        let mut seats = BTreeMap::new();
+        for (id, assignment) in assignments(ledger) {
+            let seat = before.remove(&id).filter(|seat| same_state && *seat.assignment == assignment);
+            let seat = seat.unwrap_or_else(|| {
+                woken.push(id);
+                Seat { assignment: Arc::new(assignment), changed: record.revision }
+            });
+            seats.insert(id, seat);
+        }
+        woken.extend(before.into_keys());
+        let registrations = seats.keys().map(|id| (ledger.members[id].pod_uid.clone(), *id)).collect();
+        (Self { record, seats, registrations }, woken)
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.record.ledger
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.record.revision
+    }
+
+    /// A pod has one living registration at most.
+    pub fn find(&self, pod: &PodUid, run_id: &RunId) -> Option<MemberId> {
+        self.registrations.get(pod).copied().filter(|id| self.ledger().members[id].run_id == *run_id)
+    }
+}
+
+fn assignments(ledger: &Ledger) -> BTreeMap<MemberId, Assignment> {
+    let coordinator = ledger.coordinator();
+    let common = Assignment {
+        epoch: ledger.group.epoch,
+        world_size: ledger.world_size(),
+        group: match (&ledger.outcome, &ledger.group.run) {
+            (Some(Outcome::Succeeded), _) => GroupState::Succeeded,
+            (Some(Outcome::Failed(_)), _) => GroupState::Failed,
+            (None, Run::Halting(halt)) if halt.abort => GroupState::Aborting,
+            (None, Run::Halting(_)) => GroupState::Stopping,
+            // Rank 0 starts with its term in hand, so that it can publish the global state at once.
+            (None, Run::Running) if coordinator.as_ref().is_some_and(|it| it.term.is_some()) => GroupState::Running,
+            (None, _) => GroupState::Waiting,
+        },
+        coordinator,
+        process: ledger.process,
+        shard_count: ledger.shards.len() as u32,
+        ..Assignment::default()
+    };
+    let mut all = BTreeMap::new();
+    for (id, member) in ledger.members.iter().filter(|(_, member)| member.is_alive()) {
+        let (worker, failures_seen) = (member.worker.clone(), member.failures_seen);
+        all.insert(*id, Assignment { worker, state: member.state, rank: member.rank, failures_seen, ..common.clone() });
+    }
+    for (position, id) in (1..).zip(&ledger.group.line) {
+        all.entry(*id).and_modify(|assignment| assignment.position = Some(position));
+    }
+    for (duty, grant) in ledger.grants() {
+        let checkpoint = match duty {
+            Duty::Shard(shard) if !grant.running => ledger.shards[shard.0 as usize].checkpoint.clone(),
+            _ => None,
+        };
+        let granted = Grant { duty, token: grant.token, revoked: grant.revoked.is_some(), checkpoint };
+        all.entry(grant.holder).and_modify(|assignment| assignment.grants.push(granted));
+    }
+    all
+}

@@ -1,0 +1,78 @@
+//! What the operator's API and the agent's have in common: every refusal is a problem document.
+
+use std::time::Duration;
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Request, rejection},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::protocol::{Code, Problem, limits::clip};
+
+pub const PROBLEM_JSON: &str = "application/problem+json";
+
+/// For the whole of a body, however it is dribbled.
+const BODY_DEADLINE: Duration = Duration::from_secs(5);
+
+/// A body within the route's limit on size, and within the deadline.
+pub struct Body(pub Bytes);
+
+/// A JSON body, whatever its `Content-Type` says.
+pub struct Parsed<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Path), rejection(Problem))]
+pub struct Path<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Query), rejection(Problem))]
+pub struct Query<T>(pub T);
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        match timeout(BODY_DEADLINE, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self(bytes)),
+            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(Code::TooLarge.because("the body is over the limit for this route"))
+            }
+            Ok(Err(error)) => Err(Code::Malformed.because(error.body_text())),
+            Err(_) => Err(Code::TooSlow.because(format!("the body must arrive within {BODY_DEADLINE:?}"))),
+        }
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Parsed<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let Body(bytes) = Body::from_request(request, state).await?;
+        let parsed =
+            axum::Json::from_bytes(&bytes).map_err(|error| Code::Malformed.because(clip(&error.body_text())))?;
+        Ok(Self(parsed.0))
+    }
+}
+
+impl From<rejection::PathRejection> for Problem {
+    fn from(rejection: rejection::PathRejection) -> Self {
+        Code::Malformed.because(clip(&rejection.body_text()))
+    }
+}
+
+impl From<rejection::QueryRejection> for Problem {
+    fn from(rejection: rejection::QueryRejection) -> Self {
+        Code::Malformed.because(clip(&rejection.body_text()))
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
+        (status, [(CONTENT_TYPE, PROBLEM_JSON)], axum::Json(self)).into_response()
+    }
+}

@@ -1,0 +1,5 @@
+pub mod engine;
+mod http;
+pub mod protocol;
+pub mod resource;
+pub mod server;

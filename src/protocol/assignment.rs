@@ -1,0 +1,179 @@
+//! An answer says what a worker may hold.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Checkpoint, Document, Duty, Epoch, Revision, ShardId, Token, WorkerName, is_default};
+
+/// The answer to a heartbeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    /// Ignore the whole answer if this is below the highest revision seen since registering.
+    pub revision: Revision,
+    /// How long the grants last, counted from when the heartbeat was sent.
+    pub lease_milliseconds: u64,
+    pub assignment: Arc<Assignment>,
+    /// Present when it is newer than the heartbeat's revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<GlobalState>,
+    /// This replica cannot reach the Kubernetes API, and another may have taken over: try the others too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub degraded: bool,
+    /// The address and port of each operator replica. All serve the same certificate name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Arc<[String]>,
+}
+
+/// A worker's part in the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub worker: WorkerName,
+    pub state: WorkerState,
+    pub epoch: Epoch,
+    pub world_size: u32,
+    /// Absent unless the worker is a member of this epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// The place in the line of succession, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordinator: Option<Coordinator>,
+    pub group: GroupState,
+    pub process: ProcessSettings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard_count: u32,
+    /// A grant that is not listed has ended.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
+    /// The number of the last process failure that has been stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures_seen: u32,
+}
+
+/// Where a worker stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum WorkerState {
+    /// Registered, and waiting for the stability window.
+    #[default]
+    Joining,
+    Active,
+    /// Registered, with no room for it. It takes the next place that falls free.
+    Spare,
+    Leaving,
+    Failed,
+}
+
+/// Whether the group's ranks should be running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum GroupState {
+    /// Start nothing yet.
+    #[default]
+    Waiting,
+    Running,
+    /// PerRank: end this epoch's processes within `stopGraceSeconds`.
+    Stopping,
+    /// PerRank: a peer failed; end this epoch's processes within `failureGraceSeconds`.
+    Aborting,
+    /// The cluster has ended: release everything, unregister and exit.
+    Succeeded,
+    /// As `Succeeded`, but exit with an error.
+    Failed,
+}
+
+/// The workload's own leader, which has position 1 and rank 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Coordinator {
+    /// The worker's name.
+    pub worker: WorkerName,
+    /// The name of its pod.
+    pub pod: String,
+    /// Its pod's IP address.
+    pub address: String,
+    /// The token of its grant. Absent until its predecessor has let go of the role.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<Token>,
+    /// The worker that was the first coordinator.
+    pub original: WorkerName,
+}
+
+/// Leave to act on a shard, or as the coordinator, for as long as the lease lasts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    /// Absent for the coordinator's role.
+    #[serde(rename = "shard", default, skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<ShardId>)]
+    pub duty: Duty,
+    pub token: Token,
+    /// Finish within `stopGraceSeconds` and release it. Never start a revoked grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revoked: bool,
+    /// Where to start from. It is left out once the worker has confirmed that the shard runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// What the coordinator last published.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GlobalState {
+    pub value: Document,
+    /// The term of the coordinator that published it.
+    pub term: Token,
+    pub revision: Revision,
+    /// How many workers were active then.
+    pub active_workers: u32,
+    pub time: Timestamp,
+}
+
+/// `spec.process`, with the defaults filled in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProcessSettings {
+    pub mode: Mode,
+    /// The local size: how many processes each worker runs under PerRank, and otherwise 1.
+    pub per_worker: u32,
+    pub stop_grace_seconds: u32,
+    pub failure_grace_seconds: u32,
+    pub on_lease_loss: OnLeaseLoss,
+}
+
+impl ProcessSettings {
+    pub fn stop_grace(&self) -> Duration {
+        Duration::from_secs(self.stop_grace_seconds.into())
+    }
+
+    pub fn failure_grace(&self) -> Duration {
+        Duration::from_secs(self.failure_grace_seconds.into())
+    }
+}
+
+/// What the agent runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub enum Mode {
+    #[default]
+    PerWorker,
+    PerRank,
+    PerShard,
+}
+
+/// What a worker does when its lease runs out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub enum OnLeaseLoss {
+    #[default]
+    Stop,
+    Continue,
+}
+
+/// The longest that the operator holds a heartbeat for a worker with this lease.
+pub fn poll_interval(lease: Duration) -> Duration {
+    (lease / 5).min(Duration::from_secs(1))
+}

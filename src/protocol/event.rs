@@ -1,0 +1,149 @@
+//! What has happened to a cluster.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Coordinator, Epoch, ShardId, Token, WorkerName, WorkerState};
+
+/// One change, announced once it is stored. Later versions may add kinds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind")]
+pub enum Event {
+    Rescaled(Rescale),
+    WorkerChanged { worker: WorkerName, pod: String, state: WorkerState },
+    WorkerLeft { worker: WorkerName, pod: String },
+    FailureCharged(Failure),
+    CoordinatorChanged(Coordinator),
+    ShardGranted { shard: ShardId, worker: WorkerName, token: Token },
+    CheckpointDropped { shard: ShardId, bytes: usize, limit: usize },
+    ToleranceExceeded(Verdict),
+    Succeeded,
+    Failed(Verdict),
+}
+
+/// A new epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rescale {
+    /// The epoch that began.
+    pub epoch: Epoch,
+    #[serde(rename = "type")]
+    pub kind: RescaleKind,
+    /// The world size before.
+    pub from: u32,
+    /// The world size after.
+    pub to: u32,
+    /// The workers that came in: the first 64.
+    #[schemars(length(max = 64))]
+    pub added: Vec<WorkerName>,
+    /// The workers that went: the first 64.
+    #[schemars(length(max = 64))]
+    pub removed: Vec<WorkerName>,
+    /// Why, in words.
+    pub reason: String,
+    /// When the epoch began.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+}
+
+/// How an epoch differs from the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub enum RescaleKind {
+    ScaleUp,
+    ScaleDown,
+    Replace,
+    Restart,
+}
+
+/// The first cause of an incident.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// The worker that failed.
+    pub worker: WorkerName,
+    pub reason: FailureReason,
+    /// The shard whose process failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardId>,
+    /// 128 plus the signal's number for a process that was killed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// What the worker or the kubelet said of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When the operator learnt of it.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+}
+
+/// How a worker failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub enum FailureReason {
+    #[default]
+    ProcessExited,
+    StartFailed,
+    ContainerEnded,
+    HeartbeatLost,
+    StopTimedOut,
+    LeaseLost,
+}
+
+/// Which rule of failure tolerance was exceeded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Verdict {
+    pub rule: ToleranceRule,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum ToleranceRule {
+    TooManyFailures,
+    TooManyWorkersLost,
+    BelowMinimum,
+    FatalExitCode,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.reason {
+            FailureReason::ProcessExited => "a process exited",
+            FailureReason::StartFailed => "the command could not start",
+            FailureReason::ContainerEnded => "the container ended",
+            FailureReason::HeartbeatLost => "heartbeats stopped",
+            FailureReason::StopTimedOut => "work went on past its deadline",
+            FailureReason::LeaseLost => "the lease ran out",
+        };
+        write!(f, "{}", self.worker)?;
+        self.shard.iter().try_for_each(|shard| write!(f, ", shard {shard}"))?;
+        write!(f, ": {what}")?;
+        self.exit_code.iter().try_for_each(|code| write!(f, " with code {code}"))?;
+        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rescaled(Rescale { epoch, kind, from, to, reason, .. }) => {
+                write!(f, "epoch {epoch}: {kind:?} from {from} to {to} workers ({reason})")
+            }
+            Self::WorkerChanged { worker, pod, state } => write!(f, "{worker} (pod {pod}) is now {state:?}"),
+            Self::WorkerLeft { worker, pod } => write!(f, "{worker} (pod {pod}) has left"),
+            Self::FailureCharged(failure) => write!(f, "failure of {failure}"),
+            Self::CoordinatorChanged(Coordinator { worker, term, .. }) => {
+                write!(f, "{worker} is the coordinator in term {}", term.unwrap_or_default())
+            }
+            Self::ShardGranted { shard, worker, token } => write!(f, "shard {shard} goes to {worker}, token {token}"),
+            Self::CheckpointDropped { shard, bytes, limit } => {
+                write!(f, "shard {shard} keeps its earlier checkpoint: {bytes} bytes is over the limit of {limit}")
+            }
+            Self::ToleranceExceeded(verdict) => write!(f, "failure tolerance is exceeded: {}", verdict.message),
+            Self::Succeeded => f.write_str("every rank has finished"),
+            Self::Failed(verdict) => write!(f, "the cluster has failed: {}", verdict.message),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! A heartbeat says what a worker holds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Checkpoint, Duty, Epoch, FailureReason, Revision, RunId, ShardId, Token, is_default};
+
+/// The whole of what a worker holds and runs. The answer waits until there is news, for a second at most.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Heartbeat {
+    pub run_id: RunId,
+    /// The highest revision of any answer that the worker has taken in; 0 at first.
+    #[serde(default)]
+    pub revision: Revision,
+    /// Rises with each heartbeat, so that a late one cannot undo a newer. A client that has one heartbeat under way
+    /// at a time may leave it out.
+    #[serde(default)]
+    pub sequence: u64,
+    /// Answer at once, even without news.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub immediate: bool,
+    /// The grants that the worker is acting on. Leaving out a revoked grant releases it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holding: Vec<Holding>,
+    /// The last checkpoints of shards that this heartbeat releases. Repeat them until the grant leaves the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checkpoints: Vec<FinalCheckpoint>,
+    /// PerRank: the epoch of which processes are still alive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_epoch: Option<Epoch>,
+    /// PerRank: the epoch in which all of this worker's processes exited with 0, unasked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_epoch: Option<Epoch>,
+    /// Failures with a number above the last answer's `failuresSeen`, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<ProcessFailure>,
+    /// The worker is shutting down: it gives up its place and its grants.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaving: bool,
+    /// Up to 32 figures for others to read. They are not stored.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
+}
+
+/// A grant that a worker is acting on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Holding {
+    /// Absent for the coordinator's role.
+    #[serde(rename = "shard", default, skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<ShardId>)]
+    pub duty: Duty,
+    pub token: Token,
+    /// The work has been started but is not yet running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starting: bool,
+}
+
+/// The checkpoint that goes with a release. One over the limit is dropped, and the release counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FinalCheckpoint {
+    pub shard: ShardId,
+    pub token: Token,
+    pub checkpoint: Checkpoint,
+}
+
+/// A process of the worker's failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProcessFailure {
+    /// Counts this run's failures from 1, so that a repeated report is charged once. `unregister` ignores it.
+    pub number: u32,
+    pub reason: FailureReason,
+    /// PerRank: the epoch that the process was started in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Epoch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardId>,
+    /// As a shell reports it: 128 plus the signal's number for a process that was killed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The first 512 characters are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}

@@ -1,0 +1,52 @@
+//! The bounds on what a cluster stores. Together they keep a ledger within etcd's limit on an object.
+
+use std::collections::BTreeMap;
+
+use super::{Code, Problem};
+
+pub const WORKERS: u32 = 5_000;
+pub const SHARDS: u32 = 16_384;
+pub const GLOBAL_STATE_BYTES: usize = 16 * 1024;
+pub const RUN_ID_BYTES: usize = 36;
+/// How many rescales are remembered.
+pub const RESCALES: usize = 16;
+/// How many names a list in status or in an event shows.
+pub const LISTED_NAMES: usize = 64;
+
+const METRICS: usize = 32;
+const METRIC_NAME_BYTES: usize = 64;
+const MESSAGE_CHARS: usize = 512;
+
+/// The largest checkpoint of one shard among `count`.
+pub fn checkpoint_bytes(count: u32) -> usize {
+    share(256 * 1024, count).min(4 * 1024)
+}
+
+/// The largest total size of one worker's attribute names and values.
+pub fn attribute_bytes(max_workers: u32) -> usize {
+    share(64 * 1024, max_workers).min(1024)
+}
+
+pub fn check_metrics(metrics: &BTreeMap<String, f64>) -> Result<(), Problem> {
+    if metrics.len() > METRICS || metrics.keys().any(|name| name.len() > METRIC_NAME_BYTES) {
+        return Err(Code::TooLarge.because(format!("{METRICS} metrics at most, named in {METRIC_NAME_BYTES} bytes")));
+    }
+    Ok(())
+}
+
+/// Refuses `what`, of so many bytes, if it is over `limit`.
+pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Problem> {
+    if bytes > limit {
+        return Err(Code::TooLarge.because(format!("{what}: {bytes} bytes is over the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// Cuts text from elsewhere down to a length that may be stored.
+pub fn clip(message: &str) -> String {
+    message.chars().take(MESSAGE_CHARS).collect()
+}
+
+fn share(total: usize, parts: u32) -> usize {
+    total / parts.max(1) as usize
+}

@@ -1,0 +1,30 @@
+//! What workers and the operator say to each other. Readers ignore fields that they do not know.
+
+mod assignment;
+mod claims;
+mod event;
+mod heartbeat;
+mod ids;
+mod key;
+pub mod limits;
+mod payload;
+mod problem;
+mod registration;
+mod topology;
+mod writes;
+
+pub use assignment::*;
+pub use claims::*;
+pub use event::*;
+pub use heartbeat::*;
+pub use ids::*;
+pub use key::*;
+pub use payload::*;
+pub use problem::*;
+pub use registration::*;
+pub use topology::*;
+pub use writes::*;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,111 @@
+//! What anyone who may read a cluster can see of it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Coordinator, Epoch, Failure, Revision, ShardId, Token, WorkerName, WorkerState};
+
+/// The cluster, with one page of its workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterState {
+    pub revision: Revision,
+    pub phase: Phase,
+    pub epoch: Epoch,
+    pub world_size: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordinator: Option<Coordinator>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<ShardCounts>,
+    pub failures: Failures,
+    /// In the order in which they registered. A worker appears twice while one pod of it replaces another.
+    pub workers: Vec<WorkerInfo>,
+    /// Pass this as `after` for the next page. Absent on the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
+}
+
+/// The state of the cluster, for people. Programs should read the conditions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Rescaling,
+    Waiting,
+    Suspended,
+    Succeeded,
+    Failed,
+}
+
+/// How many shards are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub struct ShardCounts {
+    /// All shards: the sum of the four states.
+    pub count: u32,
+    /// The holder has confirmed that the shard runs.
+    pub active: u32,
+    /// Granted, and not confirmed.
+    pub starting: u32,
+    /// Taken from its holder, who has not yet let go.
+    pub moving: u32,
+    /// Granted to nobody.
+    pub unowned: u32,
+}
+
+/// The failures that were charged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub struct Failures {
+    /// Incidents since the count was last reset.
+    pub consecutive: u32,
+    /// Incidents in the cluster's life.
+    pub total: u32,
+    /// The first cause of the latest incident.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerInfo {
+    pub name: WorkerName,
+    pub pod: String,
+    pub address: String,
+    pub state: WorkerState,
+    pub joined_at: Timestamp,
+    /// Absent until this operator replica has heard from the worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_heartbeat: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
+    pub local_size: u32,
+    pub shards: Vec<ShardId>,
+    pub attributes: BTreeMap<String, String>,
+    pub metrics: BTreeMap<String, f64>,
+}
+
+/// Where a key's work runs. It can be out of date by the time it is read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub shard: ShardId,
+    /// Absent while the shard is granted to nobody.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Holder>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    pub worker: WorkerName,
+    pub address: String,
+    pub token: Token,
+    /// The holder has confirmed that the shard runs, and it is not moving.
+    pub active: bool,
+}

@@ -1,0 +1,37 @@
+//! Fenced writes: a checkpoint by a shard's holder, and the global state by the coordinator.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Checkpoint, Document, RunId, Token};
+
+/// Stores a shard's checkpoint: 4 KiB, or 256 KiB / `shards.count` if that is less.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StoreCheckpoint {
+    pub run_id: RunId,
+    pub token: Token,
+    /// Rises with each write under this token. A write below the last is taken for a late copy, and skipped.
+    #[serde(default)]
+    pub sequence: u32,
+    pub checkpoint: Checkpoint,
+}
+
+/// A shard's last stored checkpoint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredCheckpoint {
+    pub checkpoint: Checkpoint,
+}
+
+/// Publishes the global state, of 16 KiB at most.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PublishState {
+    pub run_id: RunId,
+    pub term: Token,
+    /// Rises with each write in this term. A write below the last is taken for a late copy, and skipped.
+    #[serde(default)]
+    pub sequence: u32,
+    pub value: Document,
+}

@@ -1,0 +1,90 @@
+//! Conditions, as kstatus and `kubectl wait` read them.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::Invalid;
+use crate::{
+    engine::{DecodeError, Note, Outcome, Summary},
+    protocol::{Phase, Verdict},
+};
+
+/// Why the operator cannot work on a cluster at all.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error(transparent)]
+    Spec(#[from] Invalid),
+    #[error(transparent)]
+    Ledger(#[from] DecodeError),
+    #[error("the ledger cannot be stored: {0}")]
+    Store(String),
+}
+
+/// A condition's type, whether it is true, and why.
+type Finding = (&'static str, bool, Note);
+
+pub(super) fn of_summary(summary: &Summary, obstacle: Option<Note>) -> Vec<Finding> {
+    let of_verdict = |verdict: &Verdict| Note::new(format!("{:?}", verdict.rule), &verdict.message);
+    let (complete, failed) = match &summary.outcome {
+        Some(Outcome::Succeeded) => (Some(Note::new("Succeeded", "every rank has finished")), None),
+        Some(Outcome::Failed(verdict)) => (None, Some(of_verdict(verdict))),
+        None => (None, None),
+    };
+    let exceeded = summary.exceeded.as_ref().map(of_verdict);
+    let trouble = obstacle.or(summary.trouble.clone());
+    let suspended = summary.phase == Phase::Suspended;
+    let idle = summary.idle.clone().map(|idle| match (&trouble, &summary.failures.last) {
+        (Some(cause), _) if !suspended => Note::new(idle.reason, format!("{}; {}", idle.message, cause.message)),
+        (_, Some(last)) if !suspended && summary.failures.consecutive > 0 => {
+            Note::new(idle.reason, format!("{}; the last failure was {last}", idle.message))
+        }
+        _ => idle,
+    });
+    let unfinished = idle.clone().filter(|_| !suspended).or(summary.pending.clone());
+    let stuck =
+        trouble.clone().or(exceeded.clone()).filter(|_| unfinished.is_some() && summary.phase != Phase::Running);
+    let stalled = failed.clone().or(stuck.filter(|_| summary.world_size == 0 || idle.is_some()));
+
+    let running = Note::new("Running", format!("{} workers in epoch {}", summary.world_size, summary.epoch));
+    let not_ready = failed.clone().or(complete.clone()).or(idle);
+    vec![
+        ("Ready", not_ready.is_none(), not_ready.unwrap_or(running)),
+        finding("Reconciling", unfinished.filter(|_| stalled.is_none())),
+        finding("Stalled", stalled),
+        finding("Degraded", exceeded.or(trouble)),
+        finding("Complete", complete),
+        finding("Failed", failed),
+    ]
+}
+
+pub(super) fn of_obstacle(obstacle: &Obstacle) -> Vec<Finding> {
+    let reason = match obstacle {
+        Obstacle::Spec(_) => "InvalidSpec",
+        Obstacle::Ledger(DecodeError::Newer(_)) => "LedgerTooNew",
+        Obstacle::Ledger(DecodeError::Damaged(_)) => "LedgerDamaged",
+        Obstacle::Store(_) => "LedgerNotStored",
+    };
+    let note = Note::new(reason, obstacle.to_string());
+    vec![("Ready", false, note.clone()), finding("Reconciling", None), finding("Stalled", Some(note))]
+}
+
+/// Writes findings over the earlier conditions. A transition's time moves only when the status does.
+pub(super) fn stamp(
+    findings: Vec<Finding>,
+    earlier: &[Condition],
+    generation: Option<i64>,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let untouched: Vec<_> = earlier.iter().filter(|old| findings.iter().all(|it| it.0 != old.type_)).cloned().collect();
+    let condition = |(kind, holds, Note { reason, message }): Finding| {
+        let status = if holds { "True" } else { "False" }.to_owned();
+        let same = earlier.iter().find(|old| old.type_ == kind && old.status == status);
+        let last_transition_time = same.map_or(Time(now), |old| old.last_transition_time.clone());
+        Condition { type_: kind.into(), status, reason, message, last_transition_time, observed_generation: generation }
+    };
+    findings.into_iter().map(condition).chain(untouched).collect()
+}
+
+fn finding(kind: &'static str, cause: Option<Note>) -> Finding {
+    (kind, cause.is_some(), cause.unwrap_or_else(|| Note::new("AsExpected", "")))
+}

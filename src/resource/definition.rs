@@ -1,0 +1,117 @@
+//! The CustomResourceDefinitions: what the types derive, and the rules that span fields.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::{ElasticCluster, ElasticClusterLedger};
+
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+
+/// Each is a field of the spec, what must hold, and what to say if it does not.
+const RULES: &[(&str, &str, &str)] = &[
+    (".minWorkers", "self.minWorkers <= self.maxWorkers", "minWorkers must not be above maxWorkers"),
+    (".template", "has(self.template) != has(self.selector)", "give exactly one of template and selector"),
+    (".template", "has(self.template) == has(oldSelf.template)", "the choice of template or selector is immutable"),
+    (
+        ".template",
+        "!has(self.template) || has(self.template.spec) && size(self.template.spec.containers) > 0",
+        "template.spec.containers must not be empty",
+    ),
+    (
+        ".template",
+        "!has(self.template) || !has(self.template.spec) || has(self.process.container) \
+         || size(self.template.spec.containers) == 0 \
+         || has(self.template.spec.containers[0].command) && size(self.template.spec.containers[0].command) > 0",
+        "the first container needs a command, which the agent runs",
+    ),
+    (
+        ".process.container",
+        "!has(self.template) || !has(self.template.spec) || !has(self.process.container) \
+         || self.template.spec.containers.exists(c, \
+         c.name == self.process.container && has(c.command) && size(c.command) > 0)",
+        "process.container must name a container of the template that has a command",
+    ),
+    (
+        ".selector",
+        "!has(self.selector) || has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 \
+         || has(self.selector.matchExpressions) && size(self.selector.matchExpressions) > 0",
+        "selector must not be empty",
+    ),
+    (
+        ".selector",
+        "!has(self.selector) || !has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, \
+         has(e.values) && size(e.values) > 0 ? e.operator in ['In', 'NotIn'] : e.operator in ['Exists', 'DoesNotExist'])",
+        "selector.matchExpressions takes In or NotIn with values, or Exists or DoesNotExist without",
+    ),
+    (
+        ".selector",
+        "!has(self.selector) || !has(oldSelf.selector) || self.selector == oldSelf.selector",
+        "selector is immutable",
+    ),
+    (".replicas", "!has(self.replicas) || has(self.template)", "replicas needs a template: scale what makes the pods"),
+    (".process.mode", "self.process.mode == oldSelf.process.mode", "process.mode is immutable"),
+    (
+        ".process.perWorker",
+        "!has(self.process.perWorker) || self.process.mode == 'PerRank'",
+        "process.perWorker is only for mode PerRank",
+    ),
+    (".shards", "has(self.shards) || self.process.mode != 'PerShard'", "mode PerShard needs shards"),
+    (".shards", "!has(self.shards) || self.process.mode != 'PerRank'", "mode PerRank takes no shards"),
+    (
+        ".shards.key",
+        "!has(self.shards) || !has(oldSelf.shards) || self.shards.key == oldSelf.shards.key",
+        "shards.key is immutable",
+    ),
+];
+
+/// Bounds within the types that Kubernetes defines. The API server needs them to price the rules.
+const BOUNDS: &[(&str, &str, u32)] = &[
+    ("template/properties/spec/properties/containers", "maxItems", 64),
+    ("template/properties/spec/properties/containers/items/properties/name", "maxLength", 63),
+    ("selector/properties/matchLabels", "maxProperties", 64),
+    ("selector/properties/matchExpressions", "maxItems", 64),
+    ("selector/properties/matchExpressions/items/properties/operator", "maxLength", 16),
+];
+
+pub fn cluster_definition() -> Value {
+    let mut definition = json!(ElasticCluster::crd());
+    let root = at(&mut definition, SCHEMA);
+    // A worker's name, which adds a hyphen and four digits, is a label's value.
+    root["x-kubernetes-validations"] =
+        json!([{"rule": "size(self.metadata.name) <= 58", "message": "metadata.name must be at most 58 characters"}]);
+    let spec = at(root, "/properties/spec");
+    let rule =
+        |(field, rule, message): &(&str, &str, &str)| json!({"fieldPath": field, "rule": rule, "message": message});
+    spec["x-kubernetes-validations"] = RULES.iter().map(rule).collect();
+    for (path, keyword, bound) in BOUNDS {
+        at(spec, &format!("/properties/{path}"))[keyword] = json!(bound);
+    }
+    // With its descriptions the pod's schema comes near the size at which `kubectl apply` refuses an object.
+    forget_descriptions(at(spec, "/properties/template/properties"));
+    definition
+}
+
+pub fn ledger_definition() -> Value {
+    json!(ElasticClusterLedger::crd())
+}
+
+/// The schema of an ElasticCluster, as the API server has it.
+pub(super) fn cluster_schema() -> Value {
+    at(&mut cluster_definition(), SCHEMA).take()
+}
+
+pub fn to_yaml(definition: &Value) -> String {
+    let yaml = serde_saphyr::to_string(definition).expect("JSON can always be written as YAML");
+    format!("# Generated from src/resource by scripts/generate.\n{yaml}")
+}
+
+fn at<'a>(value: &'a mut Value, pointer: &str) -> &'a mut Value {
+    value.pointer_mut(pointer).unwrap_or_else(|| panic!("the derived definition has no {pointer}"))
+}
+
+fn forget_descriptions(schema: &mut Value) {
+    if let Value::Object(fields) = schema {
+        fields.retain(|name, value| name != "description" || !value.is_string());
+        fields.values_mut().for_each(forget_descriptions);
+    }
+}

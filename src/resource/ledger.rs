@@ -1,0 +1,37 @@
+//! The object that holds a cluster's ledger.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{DecodeError, FORMAT_VERSION, Record};
+
+/// The operator's record of one ElasticCluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "elasticcluster.dev", version = "v1", kind = "ElasticClusterLedger", namespaced)]
+#[kube(annotation("helm.sh/resource-policy", "keep"))]
+#[kube(doc = "The members, grants, checkpoints and counters of the ElasticCluster of the same name. Do not edit.")]
+#[kube(printcolumn(name = "Format", type_ = "integer", json_path = ".spec.formatVersion"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+pub struct LedgerSpec {
+    /// The format of the payload. An operator leaves a format newer than its own untouched.
+    #[schemars(range(min = 1, max = i32::MAX))]
+    pub format_version: u32,
+    /// In format 1: JSON, gzipped, in base64. Absent until the first write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<String>,
+}
+
+impl LedgerSpec {
+    pub fn new(record: Option<&Record>) -> Self {
+        Self { format_version: FORMAT_VERSION, payload: record.map(Record::encode) }
+    }
+
+    pub fn record(&self) -> Result<Option<Record>, DecodeError> {
+        if self.format_version > FORMAT_VERSION {
+            return Err(DecodeError::Newer(self.format_version));
+        }
+        self.payload.as_deref().map(Record::decode).transpose()
+    }
+}

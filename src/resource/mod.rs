@@ -1,0 +1,25 @@
+//! The two custom resources. Their doc comments are what `kubectl explain` prints.
+
+mod conditions;
+mod definition;
+mod ledger;
+mod settings;
+mod spec;
+mod status;
+mod validation;
+
+pub use conditions::Obstacle;
+pub use definition::{cluster_definition, ledger_definition, to_yaml};
+pub use ledger::{ElasticClusterLedger, LedgerSpec};
+pub use spec::*;
+pub use status::ClusterStatus;
+pub use validation::{Invalid, Validator, parse};
+
+/// On a template pod: the name of its cluster.
+pub const CLUSTER_LABEL: &str = "elasticcluster.dev/cluster";
+/// On a template pod: the name of its worker.
+pub const WORKER_LABEL: &str = "elasticcluster.dev/worker";
+/// On a template pod: identifies the template and process settings that it was made from.
+pub const TEMPLATE_ANNOTATION: &str = "elasticcluster.dev/template-hash";
+/// On a cluster: a new value asks for a restart, and `status.acknowledged.restart` repeats it once that has begun.
+pub const RESTART_ANNOTATION: &str = "elasticcluster.dev/restart";

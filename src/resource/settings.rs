@@ -1,0 +1,80 @@
+//! From a spec to the engine's settings.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Container;
+use kube::ResourceExt;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{ClusterSpec, ElasticCluster, RESTART_ANNOTATION};
+use crate::{
+    engine::{OnExceeded, Resumption, Settings, Shards, Source, Stability, Tolerance},
+    protocol::{Mode, OnLeaseLoss, ProcessSettings, limits},
+};
+
+impl ElasticCluster {
+    pub fn settings(&self) -> Settings {
+        let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+        let spec = &self.spec;
+        let ClusterSpec { process, stability, tolerance, .. } = spec;
+        let (on_lease_loss, on_exceeded, resumption) = match process.mode {
+            Mode::PerRank => (OnLeaseLoss::Continue, OnExceeded::Fail, Resumption::Never),
+            Mode::PerWorker | Mode::PerShard => (OnLeaseLoss::Stop, OnExceeded::Degrade, Resumption::Original),
+        };
+        Settings {
+            name: self.name_any(),
+            min_workers: spec.min_workers,
+            max_workers: spec.max_workers,
+            wanted: match spec.replicas.unwrap_or(spec.max_workers) {
+                replicas if spec.suspend || replicas == 0 => 0,
+                replicas => replicas.max(spec.min_workers).min(spec.max_workers),
+            },
+            source: spec.template_hash().map_or(Source::Selector, |hash| Source::Template { hash }),
+            process: ProcessSettings {
+                mode: process.mode,
+                per_worker: process.per_worker.unwrap_or(1),
+                stop_grace_seconds: process.stop_grace_seconds,
+                failure_grace_seconds: process.failure_grace_seconds,
+                on_lease_loss: process.on_lease_loss.unwrap_or(on_lease_loss),
+            },
+            stability: Stability {
+                window: seconds(stability.window_seconds),
+                max_wait: seconds(stability.max_wait_seconds),
+                replacement_wait: seconds(stability.replacement_wait_seconds),
+            },
+            tolerance: Tolerance {
+                heartbeat_timeout: seconds(tolerance.heartbeat_timeout_seconds),
+                max_consecutive_failures: tolerance.max_consecutive_failures,
+                failure_percentage: tolerance.failure_percentage,
+                reset_after: seconds(tolerance.reset_after_seconds),
+                below_min_timeout: tolerance.below_min_timeout_seconds.map(seconds),
+                fatal_exit_codes: tolerance.fatal_exit_codes.clone(),
+                on_exceeded: tolerance.on_exceeded.unwrap_or(on_exceeded),
+            },
+            resumption: spec.succession.resumption.unwrap_or(resumption),
+            shards: spec.shards.as_ref().map(|it| Shards {
+                count: it.count,
+                max_per_worker: it.max_per_worker,
+                key: it.key,
+            }),
+            restart: self.annotations().get(RESTART_ANNOTATION).map(|id| limits::clip(id)),
+        }
+    }
+}
+
+impl ClusterSpec {
+    /// The position among `containers` of the one that does the work.
+    pub fn work_container(&self, containers: &[Container]) -> Option<usize> {
+        containers.iter().position(|it| self.process.container.as_ref().is_none_or(|name| *name == it.name))
+    }
+
+    /// Covers what the user wrote that ends up in a pod, and nothing that the operator adds: an upgrade of the
+    /// operator must replace no pod. The other process settings reach running agents in their next answer.
+    pub fn template_hash(&self) -> Option<String> {
+        let template = self.template.as_ref()?;
+        let mut inputs = json!([template, self.process.container, self.process.stop_grace_seconds]);
+        inputs.sort_all_objects();
+        Some(Sha256::digest(inputs.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect())
+    }
+}

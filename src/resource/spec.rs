@@ -1,0 +1,213 @@
+//! What a user asks for. Rules that span fields are CEL, so that the API server enforces them without a webhook.
+
+use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ClusterStatus;
+use crate::{
+    engine::{OnExceeded, Resumption},
+    protocol::{KeyMapping, Mode, OnLeaseLoss, limits},
+};
+
+const DAY: u32 = 86_400;
+
+/// The size of a group of workers, what they run, and how much failure the group tolerates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "elasticcluster.dev", version = "v1", kind = "ElasticCluster", shortname = "ec", namespaced)]
+#[kube(status = "ClusterStatus", annotation("helm.sh/resource-policy", "keep"))]
+#[kube(doc = "A group of pods that works as one, with ranks, shards and a line of succession, while pods come and go.")]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Workers", type_ = "integer", json_path = ".status.worldSize"))]
+#[kube(printcolumn(name = "Min", type_ = "integer", json_path = ".spec.minWorkers"))]
+#[kube(printcolumn(name = "Max", type_ = "integer", json_path = ".spec.maxWorkers"))]
+#[kube(printcolumn(name = "Epoch", type_ = "integer", json_path = ".status.epoch"))]
+#[kube(printcolumn(name = "Shards", type_ = "integer", json_path = ".status.shards.active"))]
+#[kube(printcolumn(name = "Coordinator", type_ = "string", json_path = ".status.coordinator.worker"))]
+#[kube(printcolumn(name = "Failures", type_ = "integer", json_path = ".status.failures.consecutive"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = "1"
+))]
+pub struct ClusterSpec {
+    /// The fewest workers with which the group starts. Below it, PerRank waits with nothing running, and the other
+    /// modes go on with the workers that remain.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = limits::WORKERS))]
+    pub min_workers: u32,
+    /// The most workers that are active at once.
+    #[schemars(range(min = 1, max = limits::WORKERS))]
+    pub max_workers: u32,
+    /// The pod that the operator makes for each worker, adding the agent to it. Of its metadata only labels and
+    /// annotations are used, and restartPolicy is always Never. Give this or selector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<PodTemplateSpec>,
+    /// Selects pods that something else makes, such as a Deployment. Give this or template. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// With a template: how many workers to run, clamped to minWorkers..maxWorkers. Absent means maxWorkers, and 0
+    /// suspends. This is the field that kubectl scale sets; an autoscaler needs it to be present.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = i32::MAX))]
+    pub replicas: Option<u32>,
+    /// Stops all work and removes template pods. Checkpoints and the global state are kept.
+    #[serde(default)]
+    pub suspend: bool,
+    #[serde(default)]
+    pub process: ProcessSpec,
+    #[serde(default)]
+    pub stability: StabilitySpec,
+    #[serde(default)]
+    pub tolerance: ToleranceSpec,
+    #[serde(default)]
+    pub succession: SuccessionSpec,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<ShardsSpec>,
+}
+
+/// What the agent runs in each pod, and how it stops it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProcessSpec {
+    /// PerWorker runs one long-lived copy of the command. PerRank runs perWorker copies and restarts them at each
+    /// epoch. PerShard runs one copy for each shard held. Immutable.
+    pub mode: Mode,
+    /// The container that does the work. Absent means the first. With a template it must have a command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub container: Option<String>,
+    /// PerRank: how many processes each pod runs. Absent means 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1024))]
+    pub per_worker: Option<u32>,
+    /// From SIGTERM to SIGKILL on a planned change or an announced eviction.
+    #[schemars(range(max = DAY))]
+    pub stop_grace_seconds: u32,
+    /// From SIGTERM to SIGKILL after a failure.
+    #[schemars(range(max = DAY))]
+    pub failure_grace_seconds: u32,
+    /// Whether a worker that cannot renew its lease stops its work (Stop) or goes on (Continue). With Continue a
+    /// shard or the coordinator's role can have two holders. Absent means Continue for PerRank, and otherwise Stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_lease_loss: Option<OnLeaseLoss>,
+}
+
+/// How long changes wait, so that running work is interrupted once for many of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StabilitySpec {
+    /// Joins and resizes are applied together once none has come for this long.
+    #[schemars(range(max = DAY))]
+    pub window_seconds: u32,
+    /// They are applied this long after the first at the latest.
+    #[schemars(range(max = DAY))]
+    pub max_wait_seconds: u32,
+    /// How long a lost worker's rank, shards and role are held for a replacement.
+    #[schemars(range(max = DAY))]
+    pub replacement_wait_seconds: u32,
+}
+
+/// How much failure is tolerated. Evictions, preemptions, deletions and the operator's own outages do not count.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ToleranceSpec {
+    /// A worker fails when it has been silent this long. Also the length of its lease.
+    #[schemars(range(min = 2, max = 300))]
+    pub heartbeat_timeout_seconds: u32,
+    /// Tolerance is exceeded when this many incidents have been charged since the count was reset.
+    #[schemars(range(min = 1, max = i32::MAX))]
+    pub max_consecutive_failures: u32,
+    /// Tolerance is exceeded when more than this percentage of maxWorkers, rounded up, have failed since the count
+    /// was reset.
+    #[schemars(range(max = 100))]
+    pub failure_percentage: u32,
+    /// The count is reset after this long of healthy running.
+    #[schemars(range(min = 1, max = i32::MAX))]
+    pub reset_after_seconds: u32,
+    /// Tolerance is exceeded when a cluster that has run stays below minWorkers this long. Absent waits for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = i32::MAX))]
+    pub below_min_timeout_seconds: Option<u32>,
+    /// Exit codes that exceed tolerance at once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 255), inner(range(min = 1, max = 255)))]
+    pub fatal_exit_codes: Vec<i32>,
+    /// Degrade sets the Degraded condition and goes on with back-off. Fail ends the cluster. Absent means Fail for
+    /// PerRank, and otherwise Degrade.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_exceeded: Option<OnExceeded>,
+}
+
+/// Who coordinates.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SuccessionSpec {
+    /// Original hands the role back to the first coordinator when its worker is admitted again. Never leaves it
+    /// with the successor. Absent means Never for PerRank, and otherwise Original.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumption: Option<Resumption>,
+}
+
+/// Divides the work into shards, each with one holder at a time. Required for PerShard; not allowed for PerRank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardsSpec {
+    /// How many shards there are. A change stops all shards and discards their checkpoints, since keys map anew.
+    #[schemars(range(min = 1, max = limits::SHARDS))]
+    pub count: u32,
+    /// The most shards that one worker holds. Those that do not fit are reported as unowned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = limits::SHARDS))]
+    pub max_per_worker: Option<u32>,
+    /// How a key becomes a shard, modulo count: Hash takes the first 8 bytes of its SHA-256, big-endian; Modulo
+    /// takes the key as an integer; Snowflake takes that integer shifted right by 22. Immutable.
+    #[serde(default)]
+    pub key: KeyMapping,
+}
+
+fn one() -> u32 {
+    1
+}
+
+impl Default for ProcessSpec {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            container: None,
+            per_worker: None,
+            stop_grace_seconds: 30,
+            failure_grace_seconds: 1,
+            on_lease_loss: None,
+        }
+    }
+}
+
+impl Default for StabilitySpec {
+    fn default() -> Self {
+        Self { window_seconds: 10, max_wait_seconds: 60, replacement_wait_seconds: 0 }
+    }
+}
+
+impl Default for ToleranceSpec {
+    fn default() -> Self {
+        Self {
+            heartbeat_timeout_seconds: 10,
+            max_consecutive_failures: 5,
+            failure_percentage: 100,
+            reset_after_seconds: 60,
+            below_min_timeout_seconds: None,
+            fatal_exit_codes: Vec::new(),
+            on_exceeded: None,
+        }
+    }
+}

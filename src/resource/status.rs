@@ -1,0 +1,98 @@
+//! What the operator reports: a small view of the ledger.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Obstacle, conditions};
+use crate::{
+    engine::{Note, Successor, Summary},
+    protocol::{Coordinator, Epoch, Failures, Phase, Rescale, ShardCounts},
+};
+
+/// The state of the cluster, as the operator last stored it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    /// The generation of the spec that this status was compared with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[serde(default)]
+    pub phase: Phase,
+    /// Ready, Reconciling, Stalled, Degraded, Complete and Failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    #[serde(default)]
+    pub epoch: Epoch,
+    /// How many workers are members of this epoch.
+    #[serde(default)]
+    pub world_size: u32,
+    /// How many pods exist that are neither terminating nor ended.
+    #[serde(default)]
+    pub replicas: u32,
+    /// The label selector of the cluster's pods, for autoscalers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordinator: Option<Coordinator>,
+    /// The first 64 workers in the order in which they would become the coordinator.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub succession: Vec<Successor>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<ShardCounts>,
+    #[serde(default)]
+    pub failures: Failures,
+    /// The last 16 epochs, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub rescales: Vec<Rescale>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged: Option<Acknowledged>,
+    /// The UID of the cluster's first ledger. By it the operator knows a later ledger for a replacement.
+    #[serde(rename = "firstLedgerUID", default, skip_serializing_if = "Option::is_none")]
+    pub first_ledger_uid: Option<String>,
+}
+
+/// The ids of the last requests by annotation that were carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Acknowledged {
+    /// From the annotation elasticcluster.dev/restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart: Option<String>,
+}
+
+impl ClusterStatus {
+    /// This status, brought up to date. `obstacle` is a failure to make pods.
+    pub fn reporting(&self, summary: Summary, obstacle: Option<Note>, generation: Option<i64>, now: Timestamp) -> Self {
+        let findings = conditions::of_summary(&summary, obstacle);
+        Self {
+            observed_generation: generation,
+            phase: summary.phase,
+            conditions: conditions::stamp(findings, &self.conditions, generation, now),
+            epoch: summary.epoch,
+            world_size: summary.world_size,
+            replicas: summary.pods,
+            coordinator: summary.coordinator,
+            succession: summary.succession,
+            shards: summary.shards,
+            failures: summary.failures,
+            rescales: summary.rescales,
+            acknowledged: summary.restart.map(|id| Acknowledged { restart: Some(id) }),
+            ..self.clone()
+        }
+    }
+
+    /// This status, saying that the operator cannot work on the cluster. The figures are the last that were known.
+    pub fn obstructed(&self, obstacle: &Obstacle, generation: Option<i64>, now: Timestamp) -> Self {
+        let conditions = conditions::stamp(conditions::of_obstacle(obstacle), &self.conditions, generation, now);
+        Self { observed_generation: generation, phase: Phase::Waiting, conditions, ..self.clone() }
+    }
+
+    /// The `Ready` condition, whose message says what the cluster is waiting for.
+    pub fn ready(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == "Ready")
+    }
+}

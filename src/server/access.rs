@@ -1,0 +1,78 @@
+//! Who may call what. These run before a body is read.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::FromRequestParts,
+    http::{header::AUTHORIZATION, request::Parts},
+};
+
+use super::{Api, Cluster, ClusterKey};
+use crate::{
+    http::Path,
+    protocol::{Claims, Code, PodUid, Problem},
+};
+
+/// Far above any token that Kubernetes issues.
+const TOKEN_BYTES: usize = 16 * 1024;
+
+/// A pod of the cluster's namespace, which may speak as itself. The engine decides whether it is a member.
+pub(super) struct Worker {
+    pub cluster: Arc<Cluster>,
+    pub pod: PodUid,
+}
+
+/// One of the cluster's pods, or someone whom the driver allows to read it.
+pub(super) struct Reader(pub Arc<Cluster>);
+
+impl FromRequestParts<Arc<Api>> for Worker {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Path(key) = Path::<ClusterKey>::from_request_parts(parts, api).await?;
+        let caller = api.identity.authenticate(bearer(parts)?).await?;
+        let pod = pod_of(&caller, &key)
+            .ok_or_else(|| Code::Forbidden.because("the token is not bound to a pod of this namespace"))?;
+        api.throttle.admit(pod.as_str(), parts.uri.path().ends_with("/heartbeat"))?;
+        Ok(Self { cluster: api.cluster(&key)?, pod: pod.clone() })
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Reader {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Path(key) = Path::<ClusterKey>::from_request_parts(parts, api).await?;
+        let token = bearer(parts)?;
+        let caller = api.identity.authenticate(token).await.ok();
+        let cluster = api.cluster(&key);
+        let is_member = |pod| cluster.as_ref().is_ok_and(|cluster| cluster.read(|it| Ok(it.has_pod(pod))) == Ok(true));
+        if !caller.as_deref().and_then(|caller| pod_of(caller, &key)).is_some_and(is_member) {
+            api.identity.authorize_read(token, caller, &key).await?;
+        }
+        api.throttle.admit(token, false)?;
+        cluster.map(Self)
+    }
+}
+
+impl Api {
+    fn cluster(&self, key: &ClusterKey) -> Result<Arc<Cluster>, Problem> {
+        let hub = self.hub.borrow();
+        let hub = hub.as_ref().ok_or_else(|| Code::Unavailable.because("this replica is not the leader"))?;
+        hub.get(key).ok_or_else(|| Code::UnknownCluster.because("the operator has not seen a cluster of this name"))
+    }
+}
+
+fn bearer(parts: &Parts) -> Result<&str, Problem> {
+    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match header.and_then(|header| header.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && token.len() <= TOKEN_BYTES => {
+            Ok(token.trim())
+        }
+        _ => Err(Code::Unauthenticated.because("send a service account token as `Authorization: Bearer`")),
+    }
+}
+
+fn pod_of<'a>(caller: &'a Claims, cluster: &ClusterKey) -> Option<&'a PodUid> {
+    caller.binding.pod.as_ref().filter(|_| caller.binding.namespace == cluster.namespace).map(|pod| &pod.uid)
+}

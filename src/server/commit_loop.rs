@@ -1,0 +1,152 @@
+//! The loop that opens a cluster's ledger, advances its engine, stores the result and only then announces it.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::OptionFuture;
+use jiff::Timestamp;
+use tokio::{
+    sync::watch,
+    time::{sleep, sleep_until},
+};
+use tracing::{debug, warn};
+use uuid::Uuid;
+
+use super::{Cluster, Loaded, OpenError, Store, WriteError, cluster::Live, journal::Journal};
+use crate::{
+    engine::{Engine, Opening, Record, back_off},
+    protocol::Revision,
+    resource::{LedgerSpec, Obstacle},
+};
+
+/// The shortest time from one write to the next, in which a burst of changes gathers into one.
+const WRITE_SPACING: Duration = Duration::from_millis(10);
+const RETRY: Duration = Duration::from_millis(250);
+/// How many attempts in a row fail before status says so.
+const QUIET_ATTEMPTS: u32 = 3;
+
+impl Cluster {
+    /// Never returns: it is dropped with the cluster.
+    #[tracing::instrument(name = "cluster", skip_all, fields(name = %self.key))]
+    pub(super) async fn run(self: Arc<Self>, mut store: impl Store) {
+        loop {
+            let loaded = self.load(&mut store).await;
+            self.start_engine(loaded);
+            tokio::select! {
+                () = self.commit(&mut store) => warn!("{}", WriteError::Superseded),
+                () = self.ledger_replaced.notified() => warn!("the ledger has been deleted"),
+            }
+            self.lock().retire_engine();
+        }
+    }
+
+    async fn load(&self, store: &mut impl Store) -> Loaded {
+        let mut attempts = 0;
+        loop {
+            let mut authority = self.reign.authority.clone();
+            // Only the end of the reign closes the channel, and that ends this loop too.
+            let _ = authority.wait_for(|authority| authority.may_change(Instant::now())).await;
+            attempts += 1;
+            let pause = match store.open().await {
+                Ok(loaded) => return loaded,
+                Err(OpenError::Unreadable(error)) => {
+                    self.report(error.into());
+                    back_off(attempts.min(4))
+                }
+                Err(error) => self.report_failure(attempts, &error),
+            };
+            sleep(pause).await;
+        }
+    }
+
+    fn start_engine(&self, Loaded { record, home, created, replaces_lost }: Loaded) {
+        let mut shared = self.lock();
+        if shared.closed {
+            return;
+        }
+        let opening = Opening {
+            now: Instant::now(),
+            time: Timestamp::now(),
+            home,
+            created,
+            replaces_lost,
+            writer: Uuid::new_v4().simple().to_string(),
+            led_since: self.reign.since,
+            inherited_lease: self.reign.inherited_lease,
+            earlier_leases_end: shared.leases_end,
+            outage_tolerance: self.reign.outage_tolerance,
+        };
+        let mut engine =
+            Engine::open(record, shared.observation.settings.clone(), *self.reign.authority.borrow(), opening);
+        engine.handle_pods(shared.observation.pods.clone());
+        let stored = watch::Sender::new(Revision::default());
+        shared.live = Some(Live { engine, journal: Journal::default(), stored, polls: HashMap::new() });
+    }
+
+    /// Returns when someone else turns out to have written the ledger.
+    async fn commit(&self, store: &mut impl Store) {
+        loop {
+            let step = self.with(|Live { engine, .. }, now| Ok((engine.advance(now), engine.begin_write(now))));
+            let (deadline, record) = step.unwrap_or_default();
+            let next_write = Instant::now() + WRITE_SPACING;
+            if let Some(record) = record {
+                if self.write(store, &record).await.is_err() {
+                    return;
+                }
+                self.announce();
+                sleep_until(next_write.into()).await;
+                continue;
+            }
+            tokio::select! {
+                () = self.stirred.notified() => {}
+                Some(()) = OptionFuture::from(deadline.map(|at| sleep_until(at.into()))) => {}
+            }
+        }
+    }
+
+    async fn write(&self, store: &mut impl Store, record: &Record) -> Result<(), WriteError> {
+        let ledger = LedgerSpec::new(Some(record));
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            match store.write(&ledger).await {
+                Err(error @ WriteError::Unknown(_)) => sleep(self.report_failure(attempts, &error)).await,
+                result => return result,
+            }
+        }
+    }
+
+    fn announce(&self) {
+        let mut shared = self.lock();
+        shared.obstacle = None;
+        let Some(live) = &mut shared.live else { return };
+        let announcement = live.engine.finish_write(Instant::now());
+        debug!(revision = %announcement.revision, "stored");
+        for member in &announcement.woken {
+            live.polls.remove(member);
+        }
+        live.journal.append(announcement.revision, announcement.events);
+        live.stored.send_replace(announcement.revision);
+        self.progress.send_replace(());
+    }
+
+    /// Returns how long to wait before the next attempt.
+    fn report_failure(&self, attempts: u32, error: &impl ToString) -> Duration {
+        if attempts >= QUIET_ATTEMPTS {
+            self.report(Obstacle::Store(error.to_string()));
+        }
+        RETRY * attempts.min(4)
+    }
+
+    fn report(&self, obstacle: Obstacle) {
+        let mut shared = self.lock();
+        if shared.obstacle.as_ref() != Some(&obstacle) {
+            warn!("{obstacle}");
+            shared.obstacle = Some(obstacle);
+            self.progress.send_replace(());
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! All the clusters of one leader.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, RwLock},
+    time::{Duration, Instant},
+};
+
+use derive_more::Display;
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use utoipa::IntoParams;
+
+use super::{Cluster, Observation, Store};
+use crate::engine::Authority;
+
+/// Names a cluster.
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, IntoParams)]
+#[display("{namespace}/{name}")]
+#[into_params(parameter_in = Path)]
+pub struct ClusterKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// One unbroken spell as the operator's leader. See [`Opening`](crate::engine::Opening) for the fields.
+#[derive(Clone)]
+pub struct Reign {
+    pub authority: watch::Receiver<Authority>,
+    pub since: Instant,
+    pub inherited_lease: Duration,
+    pub outage_tolerance: Duration,
+}
+
+pub struct Hub {
+    reign: Reign,
+    clusters: RwLock<Clusters>,
+}
+
+#[derive(Default)]
+struct Clusters {
+    running: HashMap<ClusterKey, (Arc<Cluster>, AbortOnDropHandle<()>)>,
+    /// The names of deleted clusters, until the last of their leases has run out.
+    leases_end: HashMap<ClusterKey, Instant>,
+}
+
+impl Hub {
+    pub fn new(reign: Reign) -> Self {
+        Self { reign, clusters: RwLock::default() }
+    }
+
+    pub fn get(&self, key: &ClusterKey) -> Option<Arc<Cluster>> {
+        self.read(|clusters| clusters.running.get(key).map(|(cluster, _)| cluster.clone()))
+    }
+
+    pub fn all(&self) -> Vec<Arc<Cluster>> {
+        self.read(|clusters| clusters.running.values().map(|(cluster, _)| cluster.clone()).collect())
+    }
+
+    /// Runs a cluster, in place of any other of its name.
+    pub fn start(&self, key: ClusterKey, uid: String, observation: Observation, store: impl Store) -> Arc<Cluster> {
+        let mut clusters = self.clusters.write().expect("a panic ends the process");
+        clusters.stop(&key);
+        let leases_end = clusters.leases_end.remove(&key).unwrap_or(self.reign.since);
+        let cluster = Cluster::new(key.clone(), uid, self.reign.clone(), observation, leases_end);
+        let task = AbortOnDropHandle::new(tokio::spawn(cluster.clone().run(store)));
+        clusters.running.insert(key, (cluster.clone(), task));
+        cluster
+    }
+
+    /// Stops the clusters that `deleted` picks.
+    pub fn stop(&self, deleted: impl Fn(&Cluster) -> bool) {
+        let mut clusters = self.clusters.write().expect("a panic ends the process");
+        let keys: Vec<_> = clusters.running.iter().filter(|(_, it)| deleted(&it.0)).map(|it| it.0.clone()).collect();
+        keys.iter().for_each(|key| clusters.stop(key));
+    }
+
+    /// The longest lease that any cluster wants to give or may still have out.
+    pub fn longest_lease(&self) -> Duration {
+        let now = Instant::now();
+        let deleted = self.read(|clusters| clusters.leases_end.values().max().map(|end| *end - now));
+        self.all().iter().map(|cluster| cluster.longest_lease()).chain(deleted).max().unwrap_or_default()
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Clusters) -> T) -> T {
+        read(&self.clusters.read().expect("a panic ends the process"))
+    }
+}
+
+impl Clusters {
+    fn stop(&mut self, key: &ClusterKey) {
+        let now = Instant::now();
+        self.leases_end.retain(|_, end| *end > now);
+        if let Some((cluster, _task)) = self.running.remove(key) {
+            self.leases_end.insert(key.clone(), cluster.close());
+        }
+    }
+}
+
+impl Drop for Hub {
+    /// Requests under way keep their cluster, and must find it closed.
+    fn drop(&mut self) {
+        self.stop(|_| true);
+    }
+}

@@ -1,0 +1,136 @@
+//! The calls that only read.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    http::HeaderMap,
+    response::{
+        IntoResponse, Sse,
+        sse::{self, KeepAlive},
+    },
+};
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+use tokio::time::sleep;
+use utoipa::IntoParams;
+
+use super::{Cluster, ClusterKey, Cursor, access::Reader, worker::ShardPath};
+use crate::{
+    http::{Path, Query},
+    protocol::{ClusterState, Code, GlobalState, Problem, Route, StoredCheckpoint, WorkerInfo},
+};
+
+const PAGE: usize = 500;
+/// A stream ends after this long, so that a reader whose access was withdrawn is checked again.
+const STREAM_LIFE: Duration = Duration::from_secs(600);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Page {
+    /// The previous page's `next`.
+    after: Option<u64>,
+    /// How many workers to list: 500 by default, and at most.
+    #[param(minimum = 1)]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct WorkerPath {
+    worker: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Key {
+    key: String,
+}
+
+/// Describes the cluster and its workers
+#[utoipa::path(
+    get, path = "/cluster-state", params(ClusterKey, Page),
+    responses((status = 200, description = "The stored state", body = ClusterState))
+)]
+pub(super) async fn cluster_state(
+    Reader(cluster): Reader,
+    Query(page): Query<Page>,
+) -> Result<Json<ClusterState>, Problem> {
+    let limit = page.limit.unwrap_or(PAGE).clamp(1, PAGE);
+    cluster.read(|engine| engine.cluster_state(page.after.unwrap_or(0), limit)).map(Json)
+}
+
+/// Describes one worker
+#[utoipa::path(
+    get, path = "/workers/{worker}", params(ClusterKey, WorkerPath),
+    responses((status = 200, description = "Its latest registration", body = WorkerInfo))
+)]
+pub(super) async fn worker(Reader(cluster): Reader, Path(path): Path<WorkerPath>) -> Result<Json<WorkerInfo>, Problem> {
+    cluster.read(|engine| engine.worker(&path.worker)).map(Json)
+}
+
+/// Reads the global state
+#[utoipa::path(
+    get, path = "/state", params(ClusterKey),
+    responses((status = 200, description = "What the coordinator last published", body = GlobalState))
+)]
+pub(super) async fn state(Reader(cluster): Reader) -> Result<Json<GlobalState>, Problem> {
+    cluster.read(|engine| engine.global_state()).map(Json)
+}
+
+/// Reads a shard's checkpoint
+#[utoipa::path(
+    get, path = "/shards/{id}/checkpoint", params(ClusterKey, ShardPath),
+    responses((status = 200, description = "The last that was stored", body = StoredCheckpoint))
+)]
+pub(super) async fn checkpoint(
+    Reader(cluster): Reader,
+    Path(path): Path<ShardPath>,
+) -> Result<Json<StoredCheckpoint>, Problem> {
+    cluster.read(|engine| engine.checkpoint(path.id)).map(Json)
+}
+
+/// Finds the shard of a key, and its holder
+#[utoipa::path(
+    get, path = "/route", params(ClusterKey, Key),
+    responses((status = 200, description = "Where the key's work runs", body = Route))
+)]
+pub(super) async fn route(Reader(cluster): Reader, Query(Key { key }): Query<Key>) -> Result<Json<Route>, Problem> {
+    cluster.read(|engine| engine.route(&key)).map(Json)
+}
+
+/// Follows the cluster's events
+///
+/// Each message's data is an `Event`. To resume, send the last id as `Last-Event-ID`. Without one, or when events
+/// since then have been forgotten, a message named `snapshot` comes first, with the first page of `cluster-state`.
+#[utoipa::path(
+    get, path = "/events", params(ClusterKey, ("Last-Event-ID" = Option<String>, Header)),
+    responses((status = 200, description = "Server-sent events", content_type = "text/event-stream"))
+)]
+pub(super) async fn events(Reader(cluster): Reader, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
+    let last = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().parse::<Cursor>());
+    let mut cursor = last.transpose().map_err(|_| Code::Malformed.because("Last-Event-ID is not an id of an event"))?;
+    let progress = cluster.progress();
+    let first = messages_after(&cluster, &mut cursor)?;
+    let later = stream::unfold((cluster, progress, cursor), async |(cluster, mut progress, mut cursor)| {
+        progress.changed().await.ok()?;
+        let messages = messages_after(&cluster, &mut cursor).ok()?;
+        Some((stream::iter(messages), (cluster, progress, cursor)))
+    });
+    let messages = stream::iter(first).chain(later.flatten()).take_until(sleep(STREAM_LIFE));
+    Ok(Sse::new(messages.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()))
+}
+
+/// What a reader at `cursor` has yet to see. Moves the cursor past it.
+fn messages_after(cluster: &Arc<Cluster>, cursor: &mut Option<Cursor>) -> Result<Vec<sse::Event>, Problem> {
+    fn message(id: Cursor, data: &impl serde::Serialize) -> sse::Event {
+        sse::Event::default().id(id.to_string()).json_data(data).expect("every key is a string")
+    }
+    cluster.with(|live, _| {
+        let end = live.journal.end();
+        Ok(match std::mem::replace(cursor, end).filter(|cursor| live.journal.reaches(*cursor)) {
+            Some(cursor) => live.journal.after(cursor).map(|(id, event)| message(*id, event)).collect(),
+            None => vec![message(end.unwrap_or_default(), &live.engine.cluster_state(0, PAGE)?).event("snapshot")],
+        })
+    })
+}

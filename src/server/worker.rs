@@ -1,0 +1,79 @@
+//! The calls that a worker makes as itself.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Api, ClusterKey, access::Worker};
+use crate::{
+    http::{Parsed, Path},
+    protocol::{Answer, Heartbeat, Problem, PublishState, Register, Registered, ShardId, StoreCheckpoint, Unregister},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct ShardPath {
+    pub id: ShardId,
+}
+
+/// Joins the cluster
+#[utoipa::path(
+    post, path = "/register", params(ClusterKey), request_body = Register,
+    responses((status = 200, description = "The registration is stored", body = Registered))
+)]
+pub(super) async fn register(worker: Worker, Parsed(request): Parsed<Register>) -> Result<Json<Registered>, Problem> {
+    worker.cluster.change(|engine, now| engine.handle_register(&worker.pod, request, now)).await.map(Json)
+}
+
+/// Says what the worker holds, and waits to hear what it may hold
+#[utoipa::path(
+    post, path = "/heartbeat", params(ClusterKey), request_body = Heartbeat,
+    responses((status = 200, description = "The lease is renewed", body = Answer))
+)]
+pub(super) async fn heartbeat(
+    State(api): State<Arc<Api>>,
+    worker: Worker,
+    Parsed(heartbeat): Parsed<Heartbeat>,
+) -> Result<Json<Answer>, Problem> {
+    let answer = worker.cluster.heartbeat(&worker.pod, heartbeat).await?;
+    Ok(Json(Answer { replicas: api.replicas.borrow().clone(), ..answer }))
+}
+
+/// Leaves the cluster, gracefully or as failed, once all work has ended
+#[utoipa::path(
+    post, path = "/unregister", params(ClusterKey), request_body = Unregister,
+    responses((status = 204, description = "The worker has left"))
+)]
+pub(super) async fn unregister(worker: Worker, Parsed(request): Parsed<Unregister>) -> Result<StatusCode, Problem> {
+    worker.cluster.acknowledge(|engine, now| engine.handle_unregister(&worker.pod, request, now)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Publishes the global state, as the coordinator
+#[utoipa::path(
+    put, path = "/state", params(ClusterKey), request_body = PublishState,
+    responses((status = 204, description = "The state is stored"))
+)]
+pub(super) async fn publish_state(
+    worker: Worker,
+    Parsed(request): Parsed<PublishState>,
+) -> Result<StatusCode, Problem> {
+    worker.cluster.acknowledge(|engine, now| engine.handle_state(&worker.pod, request, now)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Stores a shard's checkpoint, as its holder
+#[utoipa::path(
+    put, path = "/shards/{id}/checkpoint", params(ClusterKey, ShardPath), request_body = StoreCheckpoint,
+    responses((status = 204, description = "The checkpoint is stored"))
+)]
+pub(super) async fn store_checkpoint(
+    worker: Worker,
+    Path(ShardPath { id }): Path<ShardPath>,
+    Parsed(request): Parsed<StoreCheckpoint>,
+) -> Result<StatusCode, Problem> {
+    worker.cluster.acknowledge(|engine, now| engine.handle_checkpoint(&worker.pod, id, request, now)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
