@@ -16,7 +16,7 @@ use super::{
 use crate::protocol::{PodUid, WorkerName, WorkerState};
 
 /// Names a template pod: the `serial`th pod of worker number `index`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodSlot {
     pub index: u32,
     pub serial: u32,

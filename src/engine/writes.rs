@@ -51,9 +51,10 @@ impl Engine {
                 continue;
             }
             self.stirred = true;
-            match checkpoint.bytes().len() {
-                bytes if bytes > limit => self.events.push(Event::CheckpointDropped { shard, bytes, limit }),
-                _ => self.ledger.shards[shard.0 as usize].checkpoint = Some(checkpoint),
+            if checkpoint.bytes().len() > limit {
+                self.events.push(Event::CheckpointDropped { shard, limit });
+            } else {
+                self.ledger.shards[shard.0 as usize].checkpoint = Some(checkpoint);
             }
         }
     }

@@ -24,7 +24,7 @@ pub struct Answer {
     /// This replica cannot reach the Kubernetes API, and another may have taken over: try the others too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub degraded: bool,
-    /// The address and port of each operator replica. All serve the same certificate name.
+    /// The address and port of each operator replica, the leader first. All serve the same certificate name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Arc<[String]>,
 }

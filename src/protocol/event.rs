@@ -19,7 +19,7 @@ pub enum Event {
     FailureCharged(Failure),
     CoordinatorChanged(Coordinator),
     ShardGranted { shard: ShardId, worker: WorkerName, token: Token },
-    CheckpointDropped { shard: ShardId, bytes: usize, limit: usize },
+    CheckpointDropped { shard: ShardId, limit: usize },
     ToleranceExceeded(Verdict),
     Succeeded,
     Failed(Verdict),
@@ -138,8 +138,8 @@ impl fmt::Display for Event {
                 write!(f, "{worker} is the coordinator in term {}", term.unwrap_or_default())
             }
             Self::ShardGranted { shard, worker, token } => write!(f, "shard {shard} goes to {worker}, token {token}"),
-            Self::CheckpointDropped { shard, bytes, limit } => {
-                write!(f, "shard {shard} keeps its earlier checkpoint: {bytes} bytes is over the limit of {limit}")
+            Self::CheckpointDropped { shard, limit } => {
+                write!(f, "shard {shard} keeps its earlier checkpoint: the new one is over the limit of {limit} bytes")
             }
             Self::ToleranceExceeded(verdict) => write!(f, "failure tolerance is exceeded: {}", verdict.message),
             Self::Succeeded => f.write_str("every rank has finished"),

@@ -1,4 +1,6 @@
-//! What a user asks for. Rules that span fields are CEL, so that the API server enforces them without a webhook.
+//! What a user asks for. The rules that span fields are in `definition`.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns may well have the same type")]
 
 use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::CustomResource;

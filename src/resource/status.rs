@@ -91,8 +91,15 @@ impl ClusterStatus {
         Self { observed_generation: generation, phase: Phase::Waiting, conditions, ..self.clone() }
     }
 
-    /// The `Ready` condition, whose message says what the cluster is waiting for.
-    pub fn ready(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == "Ready")
+    /// `Stalled` and `Degraded`, where they hold.
+    pub fn troubles(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions.iter().filter(|it| ["Stalled", "Degraded"].contains(&it.type_.as_str()) && it.status == "True")
+    }
+
+    /// The phase, and what the cluster is doing or waiting for.
+    pub fn headline(&self) -> String {
+        let find = |kind: &str| self.conditions.iter().find(|condition| condition.type_ == kind);
+        let telling = find("Reconciling").filter(|condition| condition.status == "True").or(find("Ready"));
+        format!("{:?}: {}", self.phase, telling.map_or("starting", |condition| &condition.message))
     }
 }

@@ -29,7 +29,7 @@ impl FromRequestParts<Arc<Api>> for Worker {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let Path(key) = Path::<ClusterKey>::from_request_parts(parts, api).await?;
+        let key = cluster_key(parts).await?;
         let caller = api.identity.authenticate(bearer(parts)?).await?;
         let pod = pod_of(&caller, &key)
             .ok_or_else(|| Code::Forbidden.because("the token is not bound to a pod of this namespace"))?;
@@ -42,7 +42,7 @@ impl FromRequestParts<Arc<Api>> for Reader {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let Path(key) = Path::<ClusterKey>::from_request_parts(parts, api).await?;
+        let key = cluster_key(parts).await?;
         let token = bearer(parts)?;
         let caller = api.identity.authenticate(token).await.ok();
         let cluster = api.cluster(&key);
@@ -61,6 +61,18 @@ impl Api {
         let hub = hub.as_ref().ok_or_else(|| Code::Unavailable.because("this replica is not the leader"))?;
         hub.get(key).ok_or_else(|| Code::UnknownCluster.because("the operator has not seen a cluster of this name"))
     }
+}
+
+/// The names go on into calls to the API server, so they must be names that Kubernetes could have.
+async fn cluster_key(parts: &mut Parts) -> Result<ClusterKey, Problem> {
+    let Path(key) = Path::<ClusterKey>::from_request_parts(parts, &()).await?;
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let valid =
+        |name: &str| name.len() <= 63 && name.starts_with(plain) && name.chars().all(|c| plain(c) || "-.".contains(c));
+    if !valid(&key.namespace) || !valid(&key.name) {
+        return Err(Code::Malformed.because("the namespace and the cluster must be Kubernetes names"));
+    }
+    Ok(key)
 }
 
 fn bearer(parts: &Parts) -> Result<&str, Problem> {

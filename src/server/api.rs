@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Enough for one worker to hold every shard and release them all with their checkpoints.
-pub const BODY_BYTES: usize = 2 << 20;
+const BODY_BYTES: usize = 2 << 20;
 
 /// What the handlers share.
 pub struct Api {
@@ -80,7 +80,7 @@ pub fn router(api: Api) -> Router {
 }
 
 /// Every call under `/v1` takes a bearer token, and can be refused with a problem document.
-pub fn openapi() -> Document {
+fn openapi() -> Document {
     let mut document = routes().into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);

@@ -100,6 +100,11 @@ impl Cluster {
         Report { summary, obstacle: shared.obstacle.clone(), orders }
     }
 
+    /// Whether no other replica can have taken over, so that the driver may write.
+    pub fn may_act(&self) -> bool {
+        self.reign.authority.borrow().may_change(Instant::now())
+    }
+
     /// The remembered events after `cursor`.
     pub fn events_after(&self, cursor: Cursor) -> Vec<(Cursor, Event)> {
         self.lock().live.iter().flat_map(|live| live.journal.after(cursor)).cloned().collect()

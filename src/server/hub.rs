@@ -43,6 +43,7 @@ struct Clusters {
     running: HashMap<ClusterKey, (Arc<Cluster>, AbortOnDropHandle<()>)>,
     /// The names of deleted clusters, until the last of their leases has run out.
     leases_end: HashMap<ClusterKey, Instant>,
+    closed: bool,
 }
 
 impl Hub {
@@ -64,8 +65,10 @@ impl Hub {
         clusters.stop(&key);
         let leases_end = clusters.leases_end.remove(&key).unwrap_or(self.reign.since);
         let cluster = Cluster::new(key.clone(), uid, self.reign.clone(), observation, leases_end);
-        let task = AbortOnDropHandle::new(tokio::spawn(cluster.clone().run(store)));
-        clusters.running.insert(key, (cluster.clone(), task));
+        if !clusters.closed {
+            let task = AbortOnDropHandle::new(tokio::spawn(cluster.clone().run(store)));
+            clusters.running.insert(key, (cluster.clone(), task));
+        }
         cluster
     }
 
@@ -74,6 +77,12 @@ impl Hub {
         let mut clusters = self.clusters.write().expect("a panic ends the process");
         let keys: Vec<_> = clusters.running.iter().filter(|(_, it)| deleted(&it.0)).map(|it| it.0.clone()).collect();
         keys.iter().for_each(|key| clusters.stop(key));
+    }
+
+    /// Ends the reign. Requests under way find their cluster closed.
+    pub fn close(&self) {
+        self.clusters.write().expect("a panic ends the process").closed = true;
+        self.stop(|_| true);
     }
 
     /// The longest lease that any cluster wants to give or may still have out.
@@ -95,12 +104,5 @@ impl Clusters {
         if let Some((cluster, _task)) = self.running.remove(key) {
             self.leases_end.insert(key.clone(), cluster.close());
         }
-    }
-}
-
-impl Drop for Hub {
-    /// Requests under way keep their cluster, and must find it closed.
-    fn drop(&mut self) {
-        self.stop(|_| true);
     }
 }

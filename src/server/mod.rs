@@ -16,7 +16,7 @@ mod store;
 mod throttle;
 mod worker;
 
-pub use api::{Api, BODY_BYTES, openapi, router};
+pub use api::{Api, router};
 pub use cluster::{Cluster, Observation, Report};
 pub use hub::{ClusterKey, Hub, Reign};
 pub use identity::{Caller, Identity};

@@ -1,0 +1,130 @@
+//! The coordination API over HTTP.
+
+use std::{collections::HashMap, error::Error, fs, net::SocketAddr, path::PathBuf, sync::Mutex, time::Duration};
+
+use anyhow::{Context, Result};
+use reqwest::{Certificate, Method, Response, Url};
+use serde::Serialize;
+
+use super::{Call, Reply, Request, link::Replica};
+use crate::protocol::{Claims, Code, Problem};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
+
+/// Where the operator is, and how to prove who we are.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Connection {
+    /// The operator's address, such as https://elastic-cluster.elastic-cluster.svc:8443
+    #[arg(long, env = "EC_OPERATOR_URL")]
+    pub operator_url: Url,
+    /// The name of the ElasticCluster, in this pod's namespace
+    #[arg(long, env = "EC_CLUSTER")]
+    pub cluster: String,
+    /// A service account token with the audience elasticcluster.dev
+    #[arg(long, env = "EC_TOKEN_FILE")]
+    pub token_file: PathBuf,
+    /// The certificate of the operator's CA. Required for an https address
+    #[arg(long, env = "EC_CA_FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+pub struct Client {
+    connection: Connection,
+    cluster_url: Url,
+    connections: Mutex<HashMap<Replica, reqwest::Client>>,
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> Result<Self> {
+        let url = &connection.operator_url;
+        let secure = url.scheme() == "https" && connection.ca_file.is_some();
+        let local = url.scheme() == "http" && matches!(url.host_str(), Some("127.0.0.1" | "[::1]" | "localhost"));
+        anyhow::ensure!(secure || local, "EC_OPERATOR_URL must be https, with EC_CA_FILE, or http on loopback: {url}");
+
+        let claims = jsonwebtoken::dangerous::insecure_decode::<Claims>(token(&connection)?)
+            .with_context(|| format!("{} is not a service account token", connection.token_file.display()))?;
+        let mut cluster_url = url.clone();
+        let path = ["v1", "namespaces", &claims.claims.binding.namespace, "clusters", &connection.cluster];
+        cluster_url.path_segments_mut().expect("http URLs have a path").pop_if_empty().extend(path);
+        let client = Self { connection, cluster_url, connections: Mutex::default() };
+        client.dial(&None)?;
+        Ok(client)
+    }
+
+    pub async fn call(&self, Call { attempt, request }: &Call) -> Reply {
+        if let Some(overdue) = &attempt.overdue {
+            self.hang_up(overdue);
+        }
+        let replica = &attempt.replica;
+        match request {
+            Request::Register(body) => self.send(replica, Method::POST, "register", body).await.map(|_| None),
+            Request::Unregister(body) => self.send(replica, Method::POST, "unregister", body).await.map(|_| None),
+            Request::Heartbeat(body) => {
+                let response = self.send(replica, Method::POST, "heartbeat", body).await?;
+                response.json().await.map(Some).map_err(|error| unreachable(&error))
+            }
+        }
+    }
+
+    /// Returns once the write is stored.
+    pub async fn put(&self, replica: &Replica, path: &str, body: &impl Serialize) -> Result<(), Problem> {
+        self.send(replica, Method::PUT, path, body).await.map(drop)
+    }
+
+    async fn send(
+        &self,
+        replica: &Replica,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Response, Problem> {
+        let sent = async {
+            let mut url: Url = format!("{}/{path}", self.cluster_url).parse()?;
+            if let Some(replica) = replica {
+                url.set_port(Some(replica.parse::<SocketAddr>()?.port())).expect("http URLs have a port");
+            }
+            let request = self.dial(replica)?.request(method, url).bearer_auth(token(&self.connection)?);
+            anyhow::Ok(request.json(body).send().await?)
+        };
+        match sent.await {
+            Ok(response) if response.status().is_success() => Ok(response),
+            Ok(refusal) => Err(refusal.json().await.unwrap_or_else(|error| unreachable(&error))),
+            Err(error) => {
+                self.hang_up(replica);
+                Err(unreachable(error.as_ref()))
+            }
+        }
+    }
+
+    /// The CA is read at each dial, so that a new one is taken up.
+    fn dial(&self, replica: &Replica) -> Result<reqwest::Client> {
+        let mut connections = self.connections.lock().expect("a panic ends the process");
+        if let Some(client) = connections.get(replica) {
+            return Ok(client.clone());
+        }
+        let read = |file: &PathBuf| anyhow::Ok(Certificate::from_pem_bundle(&fs::read(file)?)?);
+        let roots =
+            self.connection.ca_file.iter().map(|it| read(it).with_context(|| format!("reading {}", it.display())));
+        let roots = roots.collect::<Result<Vec<_>>>()?.concat();
+        let mut builder = reqwest::Client::builder().no_proxy().timeout(CALL_DEADLINE).tls_certs_only(roots);
+        if let (Some(replica), Some(host)) = (replica, self.cluster_url.host_str()) {
+            builder = builder.resolve(host, replica.parse()?);
+        }
+        Ok(connections.entry(replica.clone()).insert_entry(builder.build()?).get().clone())
+    }
+
+    fn hang_up(&self, replica: &Replica) {
+        self.connections.lock().expect("a panic ends the process").remove(replica);
+    }
+}
+
+/// The kubelet rewrites the file, so it is read for each call.
+fn token(Connection { token_file, .. }: &Connection) -> Result<String> {
+    let token = fs::read_to_string(token_file).with_context(|| format!("reading {}", token_file.display()))?;
+    Ok(token.trim().to_owned())
+}
+
+fn unreachable(error: &(dyn Error + 'static)) -> Problem {
+    let cause = anyhow::Chain::new(error).last().unwrap_or(error);
+    Code::Unavailable.because(format!("no answer from the operator: {cause}"))
+}

@@ -1,0 +1,200 @@
+//! Keeping the lease: what this worker may act on, and by when it must have stopped. No I/O and no clock.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::protocol::{
+    Answer, Assignment, Checkpoint, Duty, FinalCheckpoint, GlobalState, Holding, OnLeaseLoss, Revision, Token,
+};
+
+/// The grants of one registration.
+#[derive(Default)]
+pub struct Lease {
+    revision: Revision,
+    assignment: Option<Arc<Assignment>>,
+    state: Option<GlobalState>,
+    expiry: Option<Expiry>,
+    /// When everything must have stopped, because the worker is shutting down or was dismissed.
+    closing: Option<Instant>,
+    tenures: BTreeMap<Duty, Tenure>,
+}
+
+/// The last tenth of a lease is left for the kill to take effect, and for clocks that run apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Expiry {
+    kill: Instant,
+    warn: Instant,
+}
+
+/// One grant, and the use that is made of it.
+pub struct Tenure {
+    pub token: Token,
+    pub usage: Usage,
+    /// The latest that is known here.
+    pub checkpoint: Option<Checkpoint>,
+    /// What the release carries: the last that was written here.
+    parting: Option<Checkpoint>,
+    writes: u32,
+    /// Set once the operator has revoked the grant.
+    stop_by: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Unused,
+    Starting,
+    Running,
+}
+
+impl Lease {
+    /// Takes in the answer to a heartbeat that left at `sent`. Returns false for an earlier leader's, which is ignored.
+    pub fn handle_answer(&mut self, answer: &Answer, sent: Instant, now: Instant) -> bool {
+        if answer.revision < self.revision {
+            return false;
+        }
+        self.revision = answer.revision;
+        let length = Duration::from_millis(answer.lease_milliseconds);
+        self.expiry = self.expiry.max(Some(Expiry { kill: sent + length * 9 / 10, warn: sent + length * 17 / 20 }));
+        self.state = answer.state.clone().or(self.state.take());
+
+        let mut earlier = std::mem::take(&mut self.tenures);
+        for grant in &answer.assignment.grants {
+            let mut tenure = match earlier.get(&grant.duty) {
+                Some(old) if old.token == grant.token => earlier.remove(&grant.duty).expect("it was just seen"),
+                // The new token is taken up from a later answer, once work under the old one has ended.
+                Some(old) if old.usage != Usage::Unused => continue,
+                _ => Tenure::new(grant.token, grant.checkpoint.clone()),
+            };
+            if grant.revoked {
+                tenure.stop_by.get_or_insert(now + answer.assignment.process.stop_grace());
+            }
+            self.tenures.insert(grant.duty, tenure);
+        }
+        for (duty, ended) in earlier.into_iter().filter(|(_, tenure)| tenure.usage != Usage::Unused) {
+            self.tenures.insert(duty, Tenure { stop_by: Some(now), ..ended });
+        }
+        self.assignment = Some(answer.assignment.clone());
+        true
+    }
+
+    /// Has all work stop by `deadline`, for good.
+    pub fn close(&mut self, deadline: Instant) {
+        self.closing = earliest([self.closing, Some(deadline)]);
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    pub fn assignment(&self) -> Option<&Arc<Assignment>> {
+        self.assignment.as_ref()
+    }
+
+    pub fn global_state(&self) -> Option<&GlobalState> {
+        self.state.as_ref()
+    }
+
+    pub fn tenures(&self) -> impl Iterator<Item = (Duty, &Tenure)> {
+        self.tenures.iter().map(|(duty, tenure)| (*duty, tenure))
+    }
+
+    pub fn tenure(&self, duty: Duty) -> Option<&Tenure> {
+        self.tenures.get(&duty)
+    }
+
+    pub fn tenure_mut(&mut self, duty: Duty) -> Option<&mut Tenure> {
+        self.tenures.get_mut(&duty)
+    }
+
+    /// Whether the lease is about to run out, or has.
+    pub fn is_lapsing(&self, now: Instant) -> bool {
+        self.expiry().is_some_and(|expiry| now >= expiry.warn)
+    }
+
+    /// By when all work must have been killed. Absent while it may go on.
+    pub fn stop_all_by(&self, now: Instant) -> Option<Instant> {
+        earliest([self.closing, self.expiry().filter(|_| self.is_lapsing(now)).map(|expiry| expiry.kill)])
+    }
+
+    /// By when the work under one grant must have been killed. Absent while it may be started, or go on.
+    pub fn stop_by(&self, duty: Duty, now: Instant) -> Option<Instant> {
+        earliest([self.stop_all_by(now), self.tenures.get(&duty).map_or(Some(now), |tenure| tenure.stop_by)])
+    }
+
+    /// Until when a grant may be acted on if no answer ever comes again.
+    pub fn good_until(&self, duty: Duty, now: Instant) -> Option<Instant> {
+        earliest([self.stop_by(duty, now), self.expiry().map(|expiry| expiry.kill)])
+    }
+
+    /// Begins to use a grant. Returns its token, if it may be used.
+    pub fn take_up(&mut self, duty: Duty, usage: Usage, now: Instant) -> Option<Token> {
+        let usable = self.stop_by(duty, now).is_none();
+        let tenure = self.tenure_mut(duty).filter(|_| usable)?;
+        tenure.usage = usage;
+        Some(tenure.token)
+    }
+
+    /// Says that all work under a grant has ended. If it was revoked, that releases it.
+    pub fn put_down(&mut self, duty: Duty) {
+        self.tenures.entry(duty).and_modify(|tenure| tenure.usage = Usage::Unused);
+    }
+
+    pub fn put_down_all(&mut self) {
+        self.tenures.values_mut().for_each(|tenure| tenure.usage = Usage::Unused);
+    }
+
+    pub fn holding(&self) -> Vec<Holding> {
+        let used = self.tenures().filter(|(_, tenure)| tenure.usage != Usage::Unused);
+        used.map(|(duty, it)| Holding { duty, token: it.token, starting: it.usage == Usage::Starting }).collect()
+    }
+
+    /// The checkpoints of grants that will not be used again.
+    pub fn final_checkpoints(&self) -> Vec<FinalCheckpoint> {
+        let is_over = |it: &Tenure| it.usage == Usage::Unused && (it.stop_by.is_some() || self.closing.is_some());
+        let checkpoint = |(duty, it): (Duty, &Tenure)| {
+            Some(FinalCheckpoint { shard: Option::from(duty)?, token: it.token, checkpoint: it.parting.clone()? })
+        };
+        self.tenures().filter(|(_, it)| is_over(it)).filter_map(checkpoint).collect()
+    }
+
+    /// The next time at which what may be done changes by itself.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let lease = self.expiry().into_iter().flat_map(|expiry| [expiry.warn, expiry.kill]);
+        let revocations = self.tenures.values().filter_map(|tenure| tenure.stop_by);
+        lease.chain(revocations).chain(self.closing).filter(|at| *at > now).min()
+    }
+
+    fn expiry(&self) -> Option<Expiry> {
+        self.expiry.filter(|_| self.assignment.as_ref().is_some_and(|it| it.process.on_lease_loss == OnLeaseLoss::Stop))
+    }
+}
+
+impl Tenure {
+    fn new(token: Token, checkpoint: Option<Checkpoint>) -> Self {
+        Self { token, usage: Usage::Unused, checkpoint, parting: None, writes: 0, stop_by: None }
+    }
+
+    /// Remembers a checkpoint, for the next start here and for the release.
+    pub fn keep(&mut self, checkpoint: Checkpoint) {
+        self.checkpoint = Some(checkpoint);
+        self.parting.clone_from(&self.checkpoint);
+    }
+
+    /// Unless there is a good one to send, the release carries this, so that the operator tells of its loss.
+    pub fn keep_oversized(&mut self, checkpoint: Checkpoint) {
+        self.parting.get_or_insert(checkpoint);
+    }
+
+    /// Numbers the next write under this grant.
+    pub fn next_write(&mut self) -> u32 {
+        self.writes = self.writes.saturating_add(1);
+        self.writes
+    }
+}
+
+pub(super) fn earliest<const N: usize>(times: [Option<Instant>; N]) -> Option<Instant> {
+    times.into_iter().flatten().min()
+}

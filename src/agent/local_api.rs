@@ -1,0 +1,179 @@
+//! What the application may ask of its agent, on loopback. Writes take PUT or POST, as busybox's wget has no PUT.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, FromRequestParts, State},
+    http::{StatusCode, request::Parts},
+    routing::{get, post},
+};
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use super::{
+    Agent, Session,
+    lease::{Tenure, Usage},
+    outlook::{LocalAssignment, LocalGrant},
+};
+use crate::{
+    http::{Body, Parsed, Path, Query},
+    protocol::{Checkpoint, Code, Document, Duty, GlobalState, Mode, Problem, ShardId, Token, limits},
+};
+
+/// The longest wait for news, so that a follower's remaining times stay fresh.
+const FOLLOW: Duration = Duration::from_secs(1);
+
+type Shared = State<Arc<Agent>>;
+
+/// `secret` is the first segment of every path, since with `hostNetwork` other pods share loopback.
+pub(super) fn router(agent: Arc<Agent>, secret: &str) -> Router {
+    let routes = Router::new()
+        .route("/assignment", get(assignment))
+        .route("/coordinator/confirm", post(confirm))
+        .route("/coordinator/release", post(release))
+        .route("/shards/{id}/confirm", post(confirm))
+        .route("/shards/{id}/release", post(release))
+        .route("/shards/{id}/checkpoint", get(checkpoint).put(store_checkpoint).post(store_checkpoint))
+        .route("/state", get(state).put(publish_state).post(publish_state))
+        .route("/metrics", post(report_metrics).put(report_metrics));
+    Router::new()
+        .nest(&format!("/{secret}"), routes)
+        .fallback(async || Code::NotFound.because("there is no such route under EC_AGENT_URL"))
+        .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("the route takes another method"))
+        .layer(DefaultBodyLimit::max(4 * limits::GLOBAL_STATE_BYTES))
+        .with_state(agent)
+}
+
+/// The grant that a request is about. With `?token=`, it is that very grant and no later one.
+struct Target {
+    duty: Duty,
+    token: Option<Token>,
+}
+
+#[derive(Deserialize)]
+struct Follow {
+    after: Option<u64>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Target {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Named {
+            id: Option<ShardId>,
+            token: Option<Token>,
+        }
+        let Path(Named { id, .. }) = Path::from_request_parts(parts, state).await?;
+        let Query(Named { token, .. }) = Query::from_request_parts(parts, state).await?;
+        Ok(Self { duty: id.into(), token })
+    }
+}
+
+impl Target {
+    fn find<'a>(&self, session: &'a mut Session) -> Result<&'a mut Tenure, Problem> {
+        let tenure = session.lease.tenure_mut(self.duty).filter(|it| self.token.is_none_or(|token| token == it.token));
+        tenure.ok_or_else(|| Code::StaleToken.because(format!("{} is not granted to this worker", self.duty)))
+    }
+}
+
+async fn assignment(
+    State(agent): Shared,
+    Query(Follow { after }): Query<Follow>,
+) -> Result<Json<LocalAssignment>, Problem> {
+    let mut outlook = agent.outlook.subscribe();
+    // Having no news is an answer too.
+    let _ = timeout(FOLLOW, outlook.wait_for(|it| it.as_ref().is_some_and(|it| Some(it.version) != after))).await;
+    let version = outlook.borrow().as_ref().map_or(0, |it| it.version);
+    let current = agent.with(|session| LocalAssignment::of(&session.lease, version, Instant::now()));
+    current.map(Json).ok_or_else(|| Code::Unavailable.because("the agent is not registered"))
+}
+
+async fn confirm(State(agent): Shared, target: Target) -> Result<Json<LocalGrant>, Problem> {
+    agent.change(|session| {
+        let now = Instant::now();
+        agent.check_self_managed(session)?;
+        target.find(session)?;
+        let revoked = || Code::StaleToken.because(format!("{} is revoked: stop, and release it", target.duty));
+        session.lease.take_up(target.duty, Usage::Running, now).ok_or_else(revoked)?;
+        LocalGrant::of(&session.lease, target.duty, now).map(Json).ok_or_else(revoked)
+    })
+}
+
+/// A body, if there is one, is the shard's last checkpoint. Releasing what is not held does nothing.
+async fn release(State(agent): Shared, target: Target, body: Result<Body, Problem>) -> Result<StatusCode, Problem> {
+    agent.change(|session| {
+        agent.check_self_managed(session)?;
+        let limit = checkpoint_limit(session);
+        let Ok(tenure) = target.find(session) else { return Ok(StatusCode::NO_CONTENT) };
+        tenure.usage = Usage::Unused;
+        let released = |problem: Problem| Problem { detail: format!("released, but {}", problem.detail), ..problem };
+        let Body(bytes) = body.map_err(released)?;
+        limits::check_size("the checkpoint is dropped", bytes.len(), limit).map_err(released)?;
+        if !bytes.is_empty() {
+            tenure.keep(Checkpoint::new(bytes));
+        }
+        Ok(StatusCode::NO_CONTENT)
+    })
+}
+
+async fn checkpoint(State(agent): Shared, target: Target) -> Result<Vec<u8>, Problem> {
+    let checkpoint = agent.with(|session| target.find(session).map(|tenure| tenure.checkpoint.clone()))?;
+    Ok(checkpoint.ok_or_else(|| Code::NotFound.because("the shard has no checkpoint"))?.bytes().to_vec())
+}
+
+async fn store_checkpoint(
+    State(agent): Shared,
+    Path(shard): Path<ShardId>,
+    target: Target,
+    Body(bytes): Body,
+) -> Result<StatusCode, Problem> {
+    agent.with(|session| {
+        limits::check_size("checkpoint", bytes.len(), checkpoint_limit(session))?;
+        target.find(session).map(|tenure| tenure.keep(Checkpoint::new(bytes)))
+    })?;
+    agent.store_checkpoint(shard).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn state(State(agent): Shared) -> Result<Json<GlobalState>, Problem> {
+    let state = agent.with(|session| session.lease.global_state().cloned());
+    state.map(Json).ok_or_else(|| Code::NotFound.because("no state has been published"))
+}
+
+async fn publish_state(
+    State(agent): Shared,
+    target: Target,
+    Parsed(value): Parsed<Document>,
+) -> Result<StatusCode, Problem> {
+    agent.with(|session| target.find(session).map(drop))?;
+    agent.publish_state(value).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn report_metrics(
+    State(agent): Shared,
+    Parsed(metrics): Parsed<BTreeMap<String, f64>>,
+) -> Result<StatusCode, Problem> {
+    limits::check_metrics(&metrics)?;
+    agent.with(|session| session.activity.metrics = metrics);
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn checkpoint_limit(session: &Session) -> usize {
+    limits::checkpoint_bytes(session.lease.assignment().map_or(0, |assignment| assignment.shard_count))
+}
+
+impl Agent {
+    fn check_self_managed(&self, session: &Session) -> Result<(), Problem> {
+        match session.lease.assignment().map(|assignment| assignment.process.mode) {
+            Some(mode @ (Mode::PerRank | Mode::PerShard)) if !self.sidecar => {
+                Err(Code::Forbidden.because(format!("in mode {mode:?} the agent confirms and releases grants itself")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

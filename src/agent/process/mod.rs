@@ -1,0 +1,148 @@
+//! Child processes that have ended only when all their descendants have.
+//!
+//! Each command runs under a guard: this same binary, which adopts the command's orphans. So a descendant is found
+//! even if it left the session, and when the parent of the guards dies, they kill what they guard.
+
+mod guard;
+mod tree;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream, unix::process::CommandExt},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use futures::{
+    StreamExt,
+    future::OptionFuture,
+    stream::{self, BoxStream, SelectAll},
+};
+use nix::{sys::signal::Signal, unistd::Pid};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    signal::unix::{self, SignalKind},
+    time::sleep_until,
+};
+
+use self::guard::Report;
+pub use self::guard::{Exit, Launch, guard};
+
+pub struct Processes<K> {
+    children: BTreeMap<K, Child>,
+    /// Each guard's reports, and then `None` when it is gone.
+    reports: SelectAll<BoxStream<'static, (K, Option<Report>)>>,
+    child_exits: unix::Signal,
+}
+
+struct Child {
+    /// Absent once the guard is gone.
+    guard: Option<Pid>,
+    control: UnixStream,
+    exit: Option<Exit>,
+    asked: bool,
+    kill_at: Option<Instant>,
+}
+
+pub enum Change {
+    Started,
+    /// `asked` says that [`Processes::stop`] came first.
+    Ended {
+        exit: Exit,
+        asked: bool,
+    },
+}
+
+impl<K: Ord + Copy + Send + 'static> Processes<K> {
+    /// There is one for the whole program: it reaps every child.
+    pub fn new() -> io::Result<Self> {
+        tree::adopt_orphans()?;
+        Ok(Self {
+            children: BTreeMap::new(),
+            reports: SelectAll::new(),
+            child_exits: unix::signal(SignalKind::child())?,
+        })
+    }
+
+    /// `prepare` sets the environment, directory and output, which the command inherits.
+    pub fn start(&mut self, key: K, launch: &Launch, prepare: impl FnOnce(&mut Command)) -> io::Result<()> {
+        let (mut control, theirs) = UnixStream::pair()?;
+        let mut command = Command::new(std::env::current_exe()?);
+        prepare(command.arg("guard").stdin(OwnedFd::from(theirs)).process_group(0));
+        let guard = Pid::from_raw(command.spawn()?.id().cast_signed());
+        drop(command);
+        writeln!(control, "{}", serde_json::to_string(launch)?)?;
+
+        control.set_nonblocking(true)?;
+        let lines = BufReader::new(tokio::net::UnixStream::from_std(control.try_clone()?)?).lines();
+        let reports = stream::unfold(lines, async |mut lines| {
+            Some((serde_json::from_str(&lines.next_line().await.ok()??).ok()?, lines))
+        });
+        self.reports.push(reports.map(Some).chain(stream::iter([None])).map(move |report| (key, report)).boxed());
+        self.children.insert(key, Child { guard: Some(guard), control, exit: None, asked: false, kill_at: None });
+        Ok(())
+    }
+
+    /// Sends SIGTERM, once, and SIGKILL at the earliest deadline that it is ever given.
+    pub fn stop(&mut self, key: K, kill_at: Instant) {
+        let Some(child) = self.children.get_mut(&key) else { return };
+        if !std::mem::replace(&mut child.asked, true) {
+            // If the guard is gone, its reports are about to say so.
+            let _ = child.control.write_all(b"\n");
+        }
+        child.kill_at = Some(child.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
+    }
+
+    pub fn stop_all(&mut self, kill_at: Instant) {
+        self.children.keys().copied().collect::<Vec<_>>().into_iter().for_each(|key| self.stop(key, kill_at));
+    }
+
+    pub fn contains(&self, key: K) -> bool {
+        self.children.contains_key(&key)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.children.is_empty()
+    }
+
+    /// Waits for a process to start or end, killing those that are overdue meanwhile. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> (K, Change) {
+        loop {
+            let now = Instant::now();
+            for child in self.children.values_mut() {
+                if child.kill_at.take_if(|at| *at <= now).is_some() {
+                    let _ = child.control.shutdown(Shutdown::Write);
+                }
+            }
+            let mut wake = self.children.values().filter_map(|child| child.kill_at).min();
+            if let Some(key) = self.children.iter().find(|(_, child)| child.guard.is_none()).map(|(key, _)| *key) {
+                // A guard that went without a report was killed, and what it guarded is ours now.
+                if self.children[&key].exit.is_some() || !self.kill_strays() {
+                    let Child { exit, asked, .. } = self.children.remove(&key).expect("it was just seen");
+                    return (key, Change::Ended { exit: exit.unwrap_or_else(Exit::killed), asked });
+                }
+                wake = Some(now + Duration::from_millis(10));
+            }
+            tokio::select! {
+                Some((key, report)) = self.reports.next() => {
+                    let child = self.children.get_mut(&key).expect("a child is kept until its guard is gone");
+                    match report {
+                        Some(Report::Started) => return (key, Change::Started),
+                        Some(Report::Ended(exit)) => child.exit = Some(exit),
+                        None => child.guard = None,
+                    }
+                }
+                _ = self.child_exits.recv() => tree::reap(),
+                Some(()) = OptionFuture::from(wake.map(|at| sleep_until(at.into()))) => {}
+            }
+        }
+    }
+
+    /// Returns whether there were any.
+    fn kill_strays(&self) -> bool {
+        let guards: Vec<_> = self.children.values().filter_map(|child| child.guard).collect();
+        tree::signal_descendants(Signal::SIGKILL, &guards)
+    }
+}

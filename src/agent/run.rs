@@ -1,0 +1,174 @@
+//! The agent's loop.
+
+use std::{
+    fs,
+    net::Ipv4Addr,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
+use jiff::Timestamp;
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+    time::sleep_until,
+};
+use tracing::{debug, info, warn};
+use uuid::Uuid;
+
+use super::{
+    Agent, Client, Connection, Departure, Reply, Session,
+    lease::earliest,
+    local_api,
+    modes::{self, Supervisor, Workload},
+    outlook::LocalAssignment,
+    process::Processes,
+};
+use crate::{
+    protocol::{Action, Register},
+    signals::Shutdown,
+};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// A label for this worker that others can read. May be repeated
+    #[arg(long = "attribute", env = "EC_ATTRIBUTES", value_name = "NAME=VALUE", value_delimiter = ',', value_parser = attribute)]
+    pub attributes: Vec<(String, String)>,
+    /// A writable directory for checkpoint files [default: the system's temporary directory]
+    #[arg(long, env = "EC_WORK_DIR")]
+    pub work_dir: Option<PathBuf>,
+    /// Where to write the local API's URL, for an application in another container
+    #[arg(long, env = "EC_AGENT_URL_FILE", required_unless_present = "command")]
+    pub url_file: Option<PathBuf>,
+    /// PerRank: MASTER_PORT is one of the 100 ports from this one up
+    #[arg(long, env = "EC_FIRST_MASTER_PORT", default_value_t = 29_500, value_parser = clap::value_parser!(u16).range(1..=65_436))]
+    pub first_master_port: u16,
+    /// What to run. Without it the agent is a sidecar, and only serves the local API
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+/// Runs until the worker has left, and returns the exit code.
+pub async fn run(options: Options) -> Result<i32> {
+    let shutdown = Shutdown::listen()?;
+    let sidecar = options.command.is_empty();
+    let identity = Register {
+        run_id: Uuid::new_v4().simple().to_string()[..16].into(),
+        started_at: Some(Timestamp::from_second(Timestamp::now().as_second())?),
+        sidecar,
+        attributes: options.attributes.into_iter().collect(),
+    };
+    let cluster = options.connection.cluster.clone();
+    let agent = Arc::new(Agent {
+        session: Mutex::new(Session::new(identity, Instant::now())),
+        client: Client::new(options.connection)?,
+        sidecar,
+        changed: Notify::new(),
+        outlook: watch::Sender::new(None),
+    });
+
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("listening on loopback")?;
+    let secret = Uuid::new_v4().simple().to_string();
+    let agent_url = format!("http://{}/{secret}", listener.local_addr()?);
+    if let Some(file) = &options.url_file {
+        let draft = file.with_added_extension("new");
+        let written = fs::write(&draft, &agent_url).and_then(|()| fs::rename(&draft, file));
+        written.with_context(|| format!("writing {}", file.display()))?;
+    }
+    let parent = options.work_dir.or(options.url_file.and_then(|it| it.parent().map(PathBuf::from)));
+    let parent = parent.unwrap_or_else(std::env::temp_dir);
+    let directory = tempfile::tempdir_in(&parent).context("making a work directory; see EC_WORK_DIR")?;
+    let workload = Workload {
+        command: options.command,
+        cluster,
+        agent_url,
+        directory: directory.path().into(),
+        first_master_port: options.first_master_port,
+        processes: Processes::new()?,
+    };
+    tokio::select! {
+        code = work(&agent, workload, shutdown) => code,
+        ended = axum::serve(listener, local_api::router(agent.clone(), &secret)) => {
+            ended.context("serving the local API").map(|()| 1)
+        }
+    }
+}
+
+async fn work(agent: &Agent, mut workload: Workload, mut shutdown: Shutdown) -> Result<i32> {
+    let mut supervisor: Option<(_, Box<dyn Supervisor>)> = None;
+    let (mut calls, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let mut complaints = Complaints::default();
+    loop {
+        let now = Instant::now();
+        let (call, deadline, exit_code) = agent.with(|session| {
+            if let Some(mode) = session.lease.assignment().map(|assignment| assignment.process.mode) {
+                let (first_mode, _) = supervisor.get_or_insert_with(|| (mode, modes::supervisor(mode, &workload)));
+                anyhow::ensure!(*first_mode == mode, "the cluster was recreated with another mode");
+            }
+            let supervised = supervisor.as_mut().map(|(_, it)| it.supervise(session, &mut workload, now));
+            let next_start = supervised.transpose().context("starting a process")?.flatten();
+            let call = session.poll_call(!workload.processes.is_empty(), now);
+            agent.outlook.send_if_modified(|known| LocalAssignment::refresh(known, &session.lease, now));
+            Ok((call, earliest([next_start, session.deadline(now)]), session.exit_code()))
+        })?;
+        if let Some(code) = exit_code {
+            return Ok(code);
+        }
+        calls.extend(call.map(async |call| (agent.client.call(&call).await, call)));
+
+        tokio::select! {
+            Some((reply, call)) = calls.next() => {
+                complaints.note(&reply);
+                agent.with(|session| session.handle_reply(&call, reply, Instant::now()));
+            }
+            (key, change) = workload.processes.next() => {
+                let (_, supervisor) = supervisor.as_mut().expect("only a supervisor starts processes");
+                let written = agent.with(|session| supervisor.handle_change(key, change, session, Instant::now()));
+                writes.extend(written.map(|shard| agent.store_checkpoint(shard)));
+            }
+            Some(result) = writes.next() => result.unwrap_or_else(|problem| warn!("a checkpoint is not stored yet: {problem}")),
+            () = shutdown.requested() => {
+                debug!("shutting down");
+                agent.with(|session| session.depart(Departure::default(), Instant::now()));
+            }
+            () = agent.changed.notified() => {}
+            Some(()) = OptionFuture::from(deadline.map(|at| sleep_until(at.into()))) => {}
+        }
+    }
+}
+
+/// Logs each kind of refusal once. One that a retry soon mends is routine, and not worth the user's attention.
+#[derive(Default)]
+struct Complaints {
+    since: Option<Instant>,
+    logged: Option<String>,
+}
+
+impl Complaints {
+    const ROUTINE: Duration = Duration::from_secs(3);
+
+    fn note(&mut self, reply: &Reply) {
+        let Err(problem) = reply else {
+            if std::mem::take(self).logged.is_some() {
+                info!("the operator answers");
+            }
+            return;
+        };
+        let lasting = self.since.get_or_insert_with(Instant::now).elapsed() > Self::ROUTINE;
+        if (lasting || problem.action != Action::Retry) && self.logged.as_ref() != Some(&problem.code) {
+            warn!("{problem}");
+            self.logged = Some(problem.code.clone());
+        } else {
+            debug!("{problem}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The agent's side of the protocol: register, send heartbeats, unregister. No I/O and no clock.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use super::{
+    lease::{Lease, earliest},
+    link::{Attempt, Link, Replica},
+};
+use crate::protocol::{
+    Action, Answer, Code, Epoch, GroupState, Heartbeat, Problem, ProcessFailure, ProcessSettings, Register, RunId,
+    Unregister,
+};
+
+/// How long to keep trying to unregister. Without it the grants wait for proof, or for the lease to run out.
+const FAREWELL: Duration = Duration::from_secs(5);
+/// How many failures are kept for an operator that is away.
+const PENDING_FAILURES: usize = 16;
+
+pub struct Session {
+    pub lease: Lease,
+    pub activity: Activity,
+    /// The run id in it is the first registration's. Later ones add a number.
+    identity: Register,
+    registrations: u32,
+    stage: Stage,
+    link: Link,
+    /// What the last heartbeat said, less what is no news.
+    told: Heartbeat,
+    /// As last heard. A PerWorker process outlives a registration, and still has its grace.
+    process: ProcessSettings,
+    /// With the time by which everything must be handed over.
+    departure: Option<(Departure, Instant)>,
+}
+
+/// What the agent reports of its processes.
+#[derive(Default)]
+pub struct Activity {
+    pub running_epoch: Option<Epoch>,
+    pub finished_epoch: Option<Epoch>,
+    pub metrics: BTreeMap<String, f64>,
+    failures: Vec<ProcessFailure>,
+    failure_count: u32,
+}
+
+/// Why the agent is shutting down.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Departure {
+    pub exit_code: i32,
+    pub failure: Option<ProcessFailure>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Registering,
+    Member,
+    /// The registration has ended. Another begins when all work has stopped.
+    Dismissed,
+    Unregistering {
+        until: Instant,
+    },
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub attempt: Attempt,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Register(Register),
+    Heartbeat(Heartbeat),
+    Unregister(Unregister),
+}
+
+/// A heartbeat has an answer; the other calls only succeed.
+pub type Reply = Result<Option<Answer>, Problem>;
+
+impl Session {
+    /// The run id in `identity` must leave room for four more characters.
+    pub fn new(identity: Register, now: Instant) -> Self {
+        Self {
+            lease: Lease::default(),
+            activity: Activity::default(),
+            identity,
+            registrations: 0,
+            stage: Stage::Registering,
+            link: Link::new(now),
+            told: Heartbeat::default(),
+            process: ProcessSettings::default(),
+            departure: None,
+        }
+    }
+
+    pub fn run_id(&self) -> RunId {
+        format!("{}-{:x}", self.identity.run_id, self.registrations % 0x1000).into()
+    }
+
+    pub fn replica(&self) -> Replica {
+        self.link.replica()
+    }
+
+    /// Begins to shut down: everything is handed over within the stop grace. The first reason given stands.
+    pub fn depart(&mut self, departure: Departure, now: Instant) {
+        let (_, deadline) = self.departure.get_or_insert((departure, now + self.process.stop_grace()));
+        self.lease.close(*deadline);
+    }
+
+    /// Stops speaking for this registration, without saying that its work has ended.
+    pub fn abandon(&mut self, now: Instant) {
+        self.lease.close(now + self.process.failure_grace());
+        self.stage = Stage::Dismissed;
+    }
+
+    pub fn departs_by(&self) -> Option<Instant> {
+        self.departure.as_ref().map(|(_, deadline)| *deadline)
+    }
+
+    pub fn is_departing(&self) -> bool {
+        self.departure.is_some()
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.stage == Stage::Dismissed
+    }
+
+    /// Present when there is nothing left to do.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.departure.as_ref().filter(|_| self.stage == Stage::Done).map(|(departure, _)| departure.exit_code)
+    }
+
+    /// The call to make now, if any. `busy` says that a process is alive which a departure must wait for.
+    pub fn poll_call(&mut self, busy: bool, now: Instant) -> Option<Call> {
+        let stage = self.stage;
+        self.move_on(busy, now);
+        let run_id = self.run_id();
+        let mut request = match self.stage {
+            Stage::Dismissed | Stage::Done => return None,
+            Stage::Registering => Request::Register(Register { run_id, ..self.identity.clone() }),
+            Stage::Member => Request::Heartbeat(self.report(run_id)),
+            Stage::Unregistering { .. } => {
+                let failure = self.departure.as_ref().and_then(|(departure, _)| departure.failure.clone());
+                Request::Unregister(Unregister { run_id, failure, checkpoints: self.lease.final_checkpoints() })
+            }
+        };
+        let news = stage != self.stage || matches!(&request, Request::Heartbeat(report) if *report != self.told);
+        let attempt = self.link.attempt(news, now)?;
+        if let Request::Heartbeat(heartbeat) = &mut request {
+            self.told = heartbeat.clone();
+            (heartbeat.sequence, heartbeat.immediate) = (attempt.number, attempt.urgent);
+            heartbeat.metrics.clone_from(&self.activity.metrics);
+        }
+        Some(Call { attempt, request })
+    }
+
+    pub fn handle_reply(&mut self, Call { attempt, request }: &Call, reply: Reply, now: Instant) {
+        let (run_id, expected) = match request {
+            Request::Register(it) => (&it.run_id, self.stage == Stage::Registering),
+            Request::Heartbeat(it) => (&it.run_id, self.stage == Stage::Member),
+            Request::Unregister(it) => (&it.run_id, matches!(self.stage, Stage::Unregistering { .. })),
+        };
+        if !expected || *run_id != self.run_id() {
+            return;
+        }
+        match reply {
+            Ok(Some(answer)) if self.lease.handle_answer(&answer, attempt.sent, now) => {
+                self.link.handle_success(attempt, Some(&answer), now);
+                self.follow(&answer, now);
+            }
+            Ok(Some(_)) => self.link.handle_failure(attempt, now),
+            Ok(None) => {
+                self.link.handle_success(attempt, None, now);
+                self.stage = if self.stage == Stage::Registering { Stage::Member } else { Stage::Done };
+            }
+            Err(problem) => {
+                self.link.handle_failure(attempt, now);
+                self.handle_refusal(&problem, now);
+            }
+        }
+    }
+
+    /// When to call [`Self::poll_call`] and look at the lease again, if nothing happens before.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let calling = (!matches!(self.stage, Stage::Dismissed | Stage::Done)).then(|| self.link.deadline());
+        earliest([calling, self.lease.deadline(now)])
+    }
+
+    fn follow(&mut self, answer: &Answer, now: Instant) {
+        self.process = answer.assignment.process;
+        self.activity.failures.retain(|failure| failure.number > answer.assignment.failures_seen);
+        match answer.assignment.group {
+            GroupState::Succeeded => self.depart(Departure::default(), now),
+            GroupState::Failed => self.depart(Departure { exit_code: 1, failure: None }, now),
+            _ => {}
+        }
+    }
+
+    fn handle_refusal(&mut self, problem: &Problem, now: Instant) {
+        if problem.action == Action::Retry {
+            return;
+        }
+        if problem.action == Action::Stop {
+            let expected = problem.is(Code::ClusterSucceeded) || problem.is(Code::PodRetired);
+            self.depart(Departure { exit_code: i32::from(!expected), failure: None }, now);
+        }
+        self.abandon(now);
+    }
+
+    /// Takes the steps that wait for work to end.
+    fn move_on(&mut self, busy: bool, now: Instant) {
+        if !self.lease.holding().is_empty() || self.activity.running_epoch.is_some() {
+            return;
+        }
+        self.stage = match (self.stage, self.is_departing()) {
+            (_, true) if busy => return,
+            (Stage::Dismissed, true) => Stage::Done,
+            // A registration may be under way, but one that holds nothing is not worth waiting for.
+            (Stage::Registering, true) => Stage::Unregistering { until: now + FAREWELL / 10 },
+            (Stage::Member, true) => Stage::Unregistering { until: now + FAREWELL },
+            (Stage::Unregistering { until }, _) if now >= until => Stage::Done,
+            (Stage::Dismissed, false) => {
+                self.registrations += 1;
+                self.lease = Lease::default();
+                self.activity = Activity { metrics: std::mem::take(&mut self.activity.metrics), ..Activity::default() };
+                Stage::Registering
+            }
+            (stage, _) => stage,
+        };
+    }
+
+    fn report(&self, run_id: RunId) -> Heartbeat {
+        Heartbeat {
+            run_id,
+            revision: self.lease.revision(),
+            holding: self.lease.holding(),
+            checkpoints: self.lease.final_checkpoints(),
+            running_epoch: self.activity.running_epoch,
+            finished_epoch: self.activity.finished_epoch,
+            failures: self.activity.failures.clone(),
+            // A worker that leaves as failed says so when it unregisters.
+            leaving: self.departure.as_ref().is_some_and(|(departure, _)| departure.failure.is_none()),
+            ..Heartbeat::default()
+        }
+    }
+}
+
+impl Activity {
+    pub fn report_failure(&mut self, failure: ProcessFailure) {
+        if self.failures.len() < PENDING_FAILURES {
+            self.failure_count += 1;
+            self.failures.push(ProcessFailure { number: self.failure_count, ..failure });
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs the election on a Lease.
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{Api, ResourceExt, api::PostParams};
+use tokio::{sync::watch, time::sleep_until};
+use tracing::{debug, info, warn};
+
+use super::{
+    NAME,
+    calls::{CallError, call_within},
+    election::{Claim, Election, LEASE, Record, Step},
+};
+use crate::{
+    engine::Authority,
+    server::{Hub, Reign},
+};
+
+const ADDRESS: &str = "elasticcluster.dev/address";
+const LONGEST_LEASE: &str = "elasticcluster.dev/longest-lease-seconds";
+const CALL_DEADLINE: Duration = Duration::from_secs(3);
+const RESIGN_DEADLINE: Duration = Duration::from_secs(1);
+
+pub(super) struct Candidate {
+    /// Of a client that does not retry: a late success would be taken for a timely one.
+    pub api: Api<Lease>,
+    pub identity: String,
+    pub address: SocketAddr,
+    pub outage_tolerance: Duration,
+    /// Has a hub while this replica leads.
+    pub hub: watch::Sender<Option<Arc<Hub>>>,
+    /// The address of the leader, while that is another replica.
+    pub leader: watch::Sender<Option<SocketAddr>>,
+}
+
+impl Candidate {
+    /// Never returns.
+    pub async fn run(&self) {
+        let mut election = Election::new(self.identity.clone(), self.outage_tolerance, Instant::now());
+        let mut lease = None;
+        let mut reign: Option<(Instant, watch::Sender<Authority>)> = None;
+        let mut failing = false;
+        loop {
+            sleep_until(election.deadline().into()).await;
+            let result = self.step(&mut election, &mut lease).await;
+            match &result {
+                Err(error) if error.is_conflict() => debug!("another replica wrote the Lease first"),
+                Err(error) if !failing => warn!("the Lease cannot be reached: {error}"),
+                _ => {}
+            }
+            failing = result.is_err();
+
+            let leadership = election.leadership();
+            if reign.take_if(|(since, _)| leadership.is_none_or(|it| it.since != *since)).is_some() {
+                warn!("no longer the leader");
+                self.close_hub();
+            }
+            if let Some(leadership) = leadership {
+                let (_, authority) = reign.get_or_insert_with(|| {
+                    info!("leading");
+                    let (sender, authority) = watch::channel(leadership.authority);
+                    let (since, inherited_lease) = (leadership.since, leadership.inherited_lease);
+                    let reign = Reign { authority, since, inherited_lease, outage_tolerance: self.outage_tolerance };
+                    self.hub.send_replace(Some(Arc::new(Hub::new(reign))));
+                    (since, sender)
+                });
+                authority.send_replace(leadership.authority);
+            }
+            let held = lease.as_ref().filter(|lease| record(lease).holder.is_some_and(|it| it != self.identity));
+            let leader =
+                held.and_then(|lease| lease.annotations().get(ADDRESS)?.parse().ok()).filter(|it| *it != self.address);
+            self.leader.send_if_modified(|known| std::mem::replace(known, leader) != leader);
+        }
+    }
+
+    /// Stops answering and empties the Lease, so that a standby need not wait for it to run out.
+    pub async fn resign(&self) {
+        self.close_hub();
+        let resignation = async {
+            let mut lease = self.api.get(NAME).await?;
+            if lease.spec.get_or_insert_default().holder_identity.take().as_ref() == Some(&self.identity) {
+                self.api.replace(NAME, &PostParams::default(), &lease).await?;
+                info!("handed over the Lease");
+            }
+            Ok(())
+        };
+        call_within(RESIGN_DEADLINE, resignation)
+            .await
+            .unwrap_or_else(|error| warn!("handing over the Lease: {error}"));
+    }
+
+    fn close_hub(&self) {
+        self.hub.send_replace(None).iter().for_each(|hub| hub.close());
+    }
+
+    async fn step(&self, election: &mut Election, lease: &mut Option<Lease>) -> Result<(), CallError> {
+        let needed = self.hub.borrow().as_ref().map(|hub| hub.longest_lease()).unwrap_or_default();
+        let sent = Instant::now();
+        let result = match election.step(needed, sent) {
+            Step::Read => call_within(CALL_DEADLINE, self.api.get_opt(NAME)).await.map(|read| {
+                election.handle_read(read.as_ref().map(record), Instant::now());
+                *lease = read;
+            }),
+            Step::Write(claim) => call_within(CALL_DEADLINE, self.write(lease.clone(), claim)).await.map(|written| {
+                election.handle_written(record(&written), sent, Instant::now());
+                *lease = Some(written);
+            }),
+        };
+        result.inspect_err(|_| election.handle_failure(Instant::now()))
+    }
+
+    async fn write(&self, lease: Option<Lease>, claim: Claim) -> kube::Result<Lease> {
+        let mut lease = lease.unwrap_or_default();
+        lease.metadata.name = Some(NAME.into());
+        lease.annotations_mut().insert(ADDRESS.into(), self.address.to_string());
+        lease.annotations_mut().insert(LONGEST_LEASE.into(), claim.longest_lease.as_secs().to_string());
+        let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
+        if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = Some(LEASE.as_secs() as i32);
+        match claim.over {
+            Some(_) => self.api.replace(NAME, &PostParams::default(), &lease).await,
+            None => self.api.create(&PostParams::default(), &lease).await,
+        }
+    }
+}
+
+fn record(lease: &Lease) -> Record {
+    let seconds = lease.annotations().get(LONGEST_LEASE).and_then(|seconds| seconds.parse::<u16>().ok());
+    Record {
+        uid: lease.uid().unwrap_or_default(),
+        version: lease.resource_version().unwrap_or_default(),
+        holder: lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).filter(|holder| !holder.is_empty()),
+        longest_lease: Duration::from_secs(seconds.unwrap_or(0).into()),
+    }
+}

@@ -1,0 +1,95 @@
+//! A ledger in an ElasticClusterLedger, written by compare-and-swap.
+
+use anyhow::{Context, anyhow};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde_json::json;
+
+use super::calls::call;
+use crate::{
+    resource::{ElasticClusterLedger, LedgerSpec},
+    server::{Loaded, OpenError, Store, WriteError},
+};
+
+pub(super) struct LedgerStore {
+    ledgers: Api<ElasticClusterLedger>,
+    clusters: Api<DynamicObject>,
+    owner: OwnerReference,
+    /// As it was last read or written.
+    known: ElasticClusterLedger,
+}
+
+impl LedgerStore {
+    pub fn new(ledgers: Api<ElasticClusterLedger>, clusters: Api<DynamicObject>, owner: OwnerReference) -> Self {
+        let known = ElasticClusterLedger::new(&owner.name, LedgerSpec::new(None));
+        Self { ledgers, clusters, owner, known }
+    }
+
+    /// Returns the ledger, and whether the resource has had another.
+    async fn find_or_create(&self) -> anyhow::Result<(ElasticClusterLedger, bool)> {
+        let name = &self.owner.name;
+        // Read afresh: a cache could be missing the mark, or that the resource is gone.
+        let cluster = call(self.clusters.get(name)).await?;
+        if cluster.uid().as_ref() != Some(&self.owner.uid) || cluster.metadata.deletion_timestamp.is_some() {
+            return Err(anyhow!("the ElasticCluster has been deleted"));
+        }
+        let mut found = call(self.ledgers.get_opt(name)).await?;
+        // The garbage collector has yet to reach the ledger of a deleted namesake. One with no owner was restored.
+        if let Some(stale) = found.take_if(|it| it.owner_references().iter().any(|owner| owner.uid != self.owner.uid)) {
+            let preconditions = Preconditions { uid: stale.uid(), resource_version: None };
+            call(self.ledgers.delete(name, &DeleteParams::default().preconditions(preconditions))).await?;
+        }
+        let ledger = match found {
+            Some(ledger) => ledger,
+            None => {
+                let mut empty = ElasticClusterLedger::new(name, LedgerSpec::new(None));
+                empty.metadata.owner_references = Some(vec![self.owner.clone()]);
+                call(self.ledgers.create(&PostParams::default(), &empty)).await?
+            }
+        };
+        let first = cluster.data["status"]["firstLedgerUID"].as_str();
+        if first.is_none() {
+            let mark = json!({"metadata": {"uid": self.owner.uid}, "status": {"firstLedgerUID": ledger.uid()}});
+            call(self.clusters.patch_status(name, &PatchParams::default(), &Patch::Merge(mark))).await?;
+        }
+        let replaces_lost = first.is_some_and(|first| Some(first) != ledger.metadata.uid.as_deref());
+        Ok((ledger, replaces_lost))
+    }
+}
+
+impl Store for LedgerStore {
+    async fn open(&mut self) -> Result<Loaded, OpenError> {
+        let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
+        let loaded = Loaded {
+            record: ledger.spec.record()?,
+            home: format!("{}/{}", self.owner.uid, ledger.uid().unwrap_or_default()),
+            created: ledger.creation_timestamp().context("it has no creationTimestamp")?.0,
+            replaces_lost,
+        };
+        self.known = ledger;
+        Ok(loaded)
+    }
+
+    async fn write(&mut self, spec: &LedgerSpec) -> Result<(), WriteError> {
+        let name = &self.owner.name;
+        let mut next = ElasticClusterLedger { metadata: self.known.metadata.clone(), spec: spec.clone() };
+        next.metadata.owner_references = Some(vec![self.owner.clone()]);
+        next.metadata.managed_fields = None;
+        let found = match call(self.ledgers.replace(name, &PostParams::default(), &next)).await {
+            Ok(written) => Some(written),
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                call(self.ledgers.get_opt(name)).await.context("reading it back")?
+            }
+            Err(error) => return Err(anyhow!(error).into()),
+        };
+        // It holds this very write, perhaps from an attempt whose answer was lost; or only its metadata has changed.
+        let ours =
+            |it: &ElasticClusterLedger| it.uid() == next.uid() && (it.spec == *spec || it.spec == self.known.spec);
+        let found = found.filter(|it| ours(it) && it.metadata.deletion_timestamp.is_none());
+        self.known = found.ok_or(WriteError::Superseded)?;
+        if self.known.spec == *spec { Ok(()) } else { Err(anyhow!("its metadata was changed meanwhile").into()) }
+    }
+}

@@ -1,0 +1,24 @@
+//! The operator: runs the server on Kubernetes.
+
+mod caches;
+mod calls;
+mod candidate;
+mod certificates;
+pub mod election;
+mod events;
+mod fleet;
+mod forwarding;
+mod identity;
+mod ledger_store;
+mod operator;
+mod pod_facts;
+mod pod_template;
+mod reconciler;
+mod replicas;
+mod status;
+mod watches;
+
+pub use operator::{Options, run};
+
+/// The name of the Lease, the field manager, and the `app.kubernetes.io/name` of the operator's pods.
+const NAME: &str = "elastic-cluster";

@@ -1,0 +1,151 @@
+//! Starts the operator's tasks, and ends the process when one of them does.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use axum::{Router, http::header::CONTENT_TYPE, middleware, routing::get};
+use futures::{FutureExt, future::select_all};
+use kube::{Api, Client, Config};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+use tracing::info;
+use uuid::Uuid;
+
+use super::{
+    calls::impatient_client,
+    candidate::Candidate,
+    certificates::{Certificates, Source},
+    forwarding::{self, Forwarder},
+    identity::ServiceAccounts,
+    pod_template::AgentSource,
+    replicas, watches,
+};
+use crate::{
+    server::{self, Hub},
+    signals::Shutdown,
+};
+
+/// Lets the last answers leave, which send the agents to another replica.
+const LINGER: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// The operator's own namespace, which holds its Lease and its CA
+    #[arg(long, env = "EC_NAMESPACE")]
+    namespace: String,
+    /// This replica's name in the Lease
+    #[arg(long, env = "EC_POD_NAME")]
+    pod_name: String,
+    /// The address at which agents and the other replicas reach this one
+    #[arg(long, env = "EC_POD_IP")]
+    pod_ip: IpAddr,
+    /// Where to serve the coordination API, with TLS
+    #[arg(long, default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, default_value = "0.0.0.0:8080")]
+    health_listen: SocketAddr,
+    #[command(flatten)]
+    agent: AgentSource,
+    /// The namespaces to serve [default: all]
+    #[arg(long, value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
+    /// A directory with tls.crt, tls.key and ca.crt, to use instead of the operator's own CA
+    #[arg(long)]
+    tls_dir: Option<PathBuf>,
+    /// How long a leader that cannot reach the API server goes on renewing leases
+    #[arg(long, default_value_t = 120, value_parser = clap::value_parser!(u64).range(4..=3_600))]
+    outage_tolerance_seconds: u64,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let config = Config::infer().await?;
+    let client = Client::try_from(config.clone())?;
+    let (namespace, url) = (&options.namespace, &options.agent.url);
+    let host = url.host_str().filter(|_| url.scheme() == "https").context("--url must be an https address")?;
+    let own_ca = Source::Own { secrets: Api::namespaced(client.clone(), namespace).into(), host: host.into() };
+    let certificates = Certificates::load(options.tls_dir.clone().map_or(own_ca, Source::Directory)).await?;
+    let identity =
+        ServiceAccounts::load(client.clone(), config.clone()).await.context("fetching the API server's keys")?;
+
+    let address = SocketAddr::new(options.pod_ip, options.listen.port());
+    let candidate = Candidate {
+        api: Api::namespaced(impatient_client(config)?, namespace),
+        identity: format!("{}_{}", options.pod_name, Uuid::new_v4()),
+        address,
+        outage_tolerance: Duration::from_secs(options.outage_tolerance_seconds),
+        hub: watch::Sender::new(None),
+        leader: watch::Sender::new(None),
+    };
+    let (hub, ca) = (candidate.hub.subscribe(), certificates.ca.subscribe());
+    let replicas = watch::Sender::new([address.to_string()].into());
+    let forwarder = Forwarder::new(url.clone(), candidate.leader.subscribe(), ca.clone());
+    let api = server::router(server::Api::new(hub.clone(), replicas.subscribe(), identity.clone()))
+        .layer(middleware::from_fn_with_state(forwarder, forwarding::forward));
+
+    let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("listening on {address}"));
+    let tls = axum_server::tls_rustls::RustlsAcceptor::new(certificates.server.clone())
+        .acceptor(axum_server::accept::NoDelayAcceptor);
+    let api =
+        axum_server::from_tcp(bind(options.listen).await?.into_std()?)?.acceptor(tls).serve(api.into_make_service());
+    let probes = axum::serve(bind(options.health_listen).await?, probes(hub.clone())).into_future();
+    info!("serving on {}", options.listen);
+
+    let mut shutdown = Shutdown::listen()?;
+    let mut tasks = JoinSet::new();
+    tasks.spawn(api.map(|ended| format!("the API: {ended:?}")));
+    tasks.spawn(probes.map(|ended| format!("the probes: {ended:?}")));
+    tasks.spawn(certificates.renew().map(|()| "certificate renewal".into()));
+    tasks.spawn(identity.refresh().map(|()| "key refresh".into()));
+    tasks.spawn(
+        replicas::follow(Api::namespaced(client.clone(), namespace), address, replicas)
+            .map(|()| "the replicas' watch".into()),
+    );
+    tasks.spawn(lead(client, options, hub, ca).map(|()| "the controller".into()));
+    tokio::select! {
+        () = candidate.run() => bail!("the election has stopped"),
+        Some(ended) = tasks.join_next() => bail!("a task has stopped: {}", ended?),
+        () = shutdown.requested() => info!("shutting down"),
+    }
+    candidate.resign().await;
+    sleep(LINGER).await;
+    Ok(())
+}
+
+/// Runs the controllers during each reign. They start from fresh lists, and leave nothing behind.
+async fn lead(
+    client: Client,
+    options: Options,
+    mut hub: watch::Receiver<Option<Arc<Hub>>>,
+    ca: watch::Receiver<Arc<str>>,
+) {
+    let mut scopes: Vec<_> = options.watch_namespaces.into_iter().map(Some).collect();
+    if scopes.is_empty() {
+        scopes.push(None);
+    }
+    while let Ok(Some(current)) = hub.wait_for(Option::is_some).await.map(|hub| hub.clone()) {
+        let watch =
+            |scope| watches::run(client.clone(), scope, current.clone(), options.agent.clone(), ca.clone()).boxed();
+        let controllers: Vec<_> = scopes.iter().cloned().map(watch).collect();
+        tokio::select! {
+            _ = select_all(controllers) => return,
+            _ = hub.changed() => {}
+        }
+    }
+}
+
+/// A replica is ready as soon as it listens: a standby forwards, and an API outage must not take it out of service.
+fn probes(hub: watch::Receiver<Option<Arc<Hub>>>) -> Router {
+    let metrics = async move || {
+        let hub = hub.borrow().clone();
+        (
+            [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+            server::render_metrics(hub.as_deref()),
+        )
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get("ok\n")).route("/metrics", get(metrics))
+}

@@ -1,0 +1,101 @@
+//! What the engine needs to know of a pod.
+
+use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodSpec, PodStatus};
+use kube::ResourceExt;
+
+use crate::{
+    engine::{self, Ending, Note, PodSlot},
+    protocol::limits,
+    resource::{ElasticCluster, TEMPLATE_ANNOTATION},
+};
+
+/// With these the kubelet says that it lost track of a container, not that it saw it end.
+const UNWITNESSED: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
+const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// Drops what is never read, since the cache holds every pod of the watched namespaces.
+pub(super) fn slim(pod: &mut Pod) {
+    pod.metadata.managed_fields = None;
+    pod.annotations_mut().retain(|name, _| name == TEMPLATE_ANNOTATION);
+    pod.spec = pod.spec.take().map(|spec| PodSpec {
+        containers: spec.containers.into_iter().map(|it| Container { name: it.name, ..Default::default() }).collect(),
+        restart_policy: spec.restart_policy,
+        ..Default::default()
+    });
+}
+
+pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
+    let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
+    let (spec, status) = (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
+    let work = cluster.spec.work_container(&spec.containers).map(|index| &spec.containers[index].name);
+    let container = status.container_statuses.iter().flatten().find(|it| Some(&it.name) == work);
+    let has =
+        |kind: &str, value: &str| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value);
+
+    let ended = ending(spec, status, container);
+    let unschedulable = has("PodScheduled", "False").filter(|it| it.reason.as_deref() != Some("SchedulingGated"));
+    let stuck = all_containers(status).filter_map(|it| it.state.as_ref()?.waiting.as_ref());
+    let stuck = stuck
+        .map(|it| (&it.reason, &it.message))
+        .find(|(it, _)| it.as_deref().is_some_and(|it| !ON_ITS_WAY.contains(&it)));
+    let trouble = unschedulable.map(|it| (&it.reason, &it.message)).or(stuck).map(|(reason, message)| {
+        let reason = reason.as_deref().unwrap_or("NotStarting");
+        Note::new(reason, message.as_deref().unwrap_or(reason))
+    });
+    engine::Pod {
+        name: pod.name_any(),
+        slot: cluster.spec.template.as_ref().and_then(|_| PodSlot::from_pod_name(&cluster.name_any(), &pod.name_any())),
+        template_hash: pod.annotations().get(TEMPLATE_ANNOTATION).cloned().unwrap_or_default(),
+        address: status.pod_ip.clone(),
+        terminating: pod.metadata.deletion_timestamp.is_some(),
+        disrupted: has("DisruptionTarget", "True").is_some() || status.reason.as_deref() == Some("Evicted"),
+        ended,
+        trouble: trouble
+            .or_else(|| work.is_none().then(|| Note::new("NoSuchContainer", "it has no process.container"))),
+    }
+}
+
+fn ending(spec: &PodSpec, status: &PodStatus, container: Option<&ContainerStatus>) -> Option<Ending> {
+    let pod_ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
+    if let Some(end) = container.and_then(terminated) {
+        return Some(describe(end, pod_ended || spec.restart_policy.as_deref() == Some("Never")));
+    }
+    if !pod_ended {
+        return container?.last_state.as_ref()?.terminated.as_ref().map(|end| describe(end, false));
+    }
+    // The pod was given up, with no word of how the container ended or whether it ever began.
+    let failed_init = status
+        .init_container_statuses
+        .iter()
+        .flatten()
+        .find_map(|it| terminated(it).filter(|end| end.exit_code != 0).map(|end| (&it.name, describe(end, true))));
+    Some(match failed_init {
+        Some((name, end)) => {
+            let message = format!("init container {name}: {}", end.message.as_deref().unwrap_or("failed"));
+            Ending { witnessed: None, start_failed: true, message: Some(message), ..end }
+        }
+        None => {
+            Ending { for_good: true, message: status.message.clone().or(status.reason.clone()), ..Ending::default() }
+        }
+    })
+}
+
+fn describe(end: &ContainerStateTerminated, for_good: bool) -> Ending {
+    let reason = end.reason.as_deref().unwrap_or_default();
+    let telling = end.reason.as_deref().filter(|reason| !["Error", "Completed"].contains(reason));
+    Ending {
+        witnessed: end.finished_at.as_ref().filter(|_| !UNWITNESSED.contains(&reason)).map(|time| time.0),
+        for_good,
+        exit_code: Some(end.exit_code),
+        start_failed: reason == "StartError",
+        message: end.message.as_deref().or(telling).map(limits::clip),
+    }
+}
+
+fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+fn all_containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}

@@ -1,0 +1,123 @@
+//! The watches of one scope, which is a namespace or all of them, and the controller that they drive.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt, channel::mpsc, future::ready, stream};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DynamicObject, PartialObjectMeta},
+    core::NamespaceResourceScope,
+    runtime::{
+        Controller,
+        controller::{self, Action},
+        reflector::{ObjectRef, store::Writer},
+        watcher::{Config, Event},
+    },
+};
+use tokio::sync::watch;
+use tracing::warn;
+
+use super::{
+    caches::{Caches, key, kind, reference},
+    calls, pod_facts,
+    pod_template::{AgentSource, CA_CONFIG_MAP},
+    reconciler::{self, Context},
+};
+use crate::{
+    resource::ElasticClusterLedger,
+    server::{ClusterKey, Hub},
+};
+
+const CONCURRENT_CLUSTERS: u16 = 32;
+const RETRY: Duration = Duration::from_secs(2);
+
+/// Never returns.
+pub(super) async fn run(
+    client: Client,
+    namespace: Option<String>,
+    hub: Arc<Hub>,
+    agent: AgentSource,
+    ca: watch::Receiver<Arc<str>>,
+) {
+    let (mut clusters, mut pods, mut ca_maps) = (Writer::new(kind()), Writer::default(), Writer::default());
+    let caches = Caches { clusters: clusters.as_reader(), pods: pods.as_reader(), ca_maps: ca_maps.as_reader() };
+    let (wakers, progress) = mpsc::unbounded();
+    let context = Arc::new(Context::new(client.clone(), hub, caches, agent, ca.clone(), wakers));
+    let scope = namespace.as_deref();
+
+    let (ctx, within) = (context.clone(), namespace.clone());
+    let api: Api<DynamicObject> =
+        scope.map_or(Api::all_with(client.clone(), &kind()), |it| Api::namespaced_with(client.clone(), it, &kind()));
+    let cluster_events = calls::watch(api, Config::default()).map(move |event| {
+        let event = event.modify(|cluster| cluster.metadata.managed_fields = None);
+        clusters.apply_watcher_event(&event);
+        if let Event::Apply(cluster) = &event {
+            return vec![reference(&key(cluster))];
+        }
+        if matches!(event, Event::Init | Event::InitApply(_)) {
+            return Vec::new();
+        }
+        let in_scope = |key: &ClusterKey| within.as_ref().is_none_or(|it| *it == key.namespace);
+        ctx.forget(|cluster| in_scope(&cluster.key) && ctx.caches.clusters.get(&reference(&cluster.key)).is_none());
+        // The pods of a deleted cluster may fall to another.
+        ctx.caches.all()
+    });
+
+    let ctx = context.clone();
+    let pod_events = calls::watch(scoped::<Pod>(&client, scope), Config::default()).map(move |event| {
+        let event = event.modify(pod_facts::slim);
+        let before = touched(&event).and_then(|pod| ctx.caches.pods.get(&ObjectRef::from_obj(pod)));
+        pods.apply_watcher_event(&event);
+        let concerned =
+            touched(&event).into_iter().chain(before.as_deref()).filter_map(|pod| ctx.caches.cluster_of(pod));
+        if matches!(event, Event::InitDone) { ctx.caches.all() } else { concerned.collect() }
+    });
+
+    let (ctx, only_ca) = (context.clone(), Config::default().fields(&format!("metadata.name={CA_CONFIG_MAP}")));
+    let ca_events = calls::watch(scoped::<ConfigMap>(&client, scope), only_ca)
+        .map(move |event| ca_maps.apply_watcher_event(&event));
+    let ca_events = stream::select(ca_events, changes(ca)).map(move |()| ctx.caches.all());
+
+    let ctx = context.clone();
+    let ledgers = scoped::<PartialObjectMeta<ElasticClusterLedger>>(&client, scope);
+    let ledger_events = calls::watch(ledgers, Config::default()).map(move |event| {
+        if let Event::Delete(ledger) = event {
+            let owns = |uid: &str| ledger.owner_references().iter().any(|owner| owner.uid == uid);
+            ctx.hub.get(&key(&ledger)).filter(|cluster| owns(&cluster.uid)).inspect(|cluster| cluster.reopen());
+        }
+        Vec::new()
+    });
+
+    let events =
+        stream::select_all([cluster_events.boxed(), pod_events.boxed(), ca_events.boxed(), ledger_events.boxed()]);
+    let triggers = stream::select(events.flat_map(stream::iter), progress.flatten_unordered(None));
+    let retry = |cluster: Arc<DynamicObject>, error: &calls::CallError, _| {
+        warn!(cluster = %key(&*cluster), "{error}");
+        Action::requeue(RETRY)
+    };
+    let controller = Controller::for_stream_with(stream::pending(), context.caches.clusters.clone(), kind())
+        .with_config(controller::Config::default().concurrency(CONCURRENT_CLUSTERS))
+        .reconcile_on(triggers)
+        .run(reconciler::reconcile, retry, context);
+    pin!(controller).for_each(|_| ready(())).await;
+}
+
+/// Yields at each change, until the sender is gone.
+pub(super) fn changes<T: Send + Sync>(receiver: watch::Receiver<T>) -> impl Stream<Item = ()> + Send {
+    stream::unfold(receiver, async |mut receiver| receiver.changed().await.ok().map(|()| ((), receiver)))
+}
+
+fn scoped<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
+    client: &Client,
+    namespace: Option<&str>,
+) -> Api<K> {
+    namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+}
+
+fn touched<K>(event: &Event<K>) -> Option<&K> {
+    match event {
+        Event::Apply(object) | Event::Delete(object) => Some(object),
+        Event::Init | Event::InitApply(_) | Event::InitDone => None,
+    }
+}

@@ -1,0 +1,69 @@
+//! The file that describes the cluster.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::container::Container;
+use crate::resource::{ElasticCluster, Validator};
+
+/// What the API server accepts in one request.
+const MAX_BYTES: usize = 3 << 20;
+
+pub(super) struct Manifest {
+    path: PathBuf,
+    validator: Validator,
+    /// What the file last held, accepted or not.
+    bytes: Vec<u8>,
+    /// The last version that was accepted.
+    pub cluster: ElasticCluster,
+}
+
+impl Manifest {
+    pub fn open(path: &Path) -> Result<Self> {
+        let validator = Validator::default();
+        let loaded = read(path).and_then(|bytes| Ok((parse(&bytes, &validator, None)?, bytes)));
+        let (cluster, bytes) = loaded.with_context(|| path.display().to_string())?;
+        Ok(Self { path: path.into(), validator, bytes, cluster })
+    }
+
+    /// Takes in an edit, and returns whether the cluster has changed. Each bad edit is refused once.
+    pub fn reload(&mut self) -> Result<bool> {
+        // An editor may remove or empty the file for a moment while it saves.
+        let Some(bytes) = read(&self.path).ok().filter(|bytes| !bytes.is_empty() && *bytes != self.bytes) else {
+            return Ok(false);
+        };
+        self.bytes = bytes;
+        let edited = parse(&self.bytes, &self.validator, Some(&self.cluster))?;
+        let name = |cluster: &ElasticCluster| (cluster.namespace(), cluster.name_any());
+        ensure!(name(&edited) == name(&self.cluster), "metadata: the name and the namespace are immutable");
+        let before = std::mem::replace(&mut self.cluster, edited);
+        Ok(before.spec != self.cluster.spec || before.annotations() != self.cluster.annotations())
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn parse(mut bytes: &[u8], validator: &Validator, previous: Option<&ElasticCluster>) -> Result<ElasticCluster> {
+    ensure!(bytes.len() <= MAX_BYTES, "the file is over the limit of 3 MiB");
+    let documents: Vec<Value> = serde_saphyr::read(&mut bytes).collect::<Result<_, _>>()?;
+    let objects =
+        documents.iter().flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let cluster = match objects.filter(|object| object["kind"] == "ElasticCluster").collect::<Vec<_>>()[..] {
+        [only] => validator.check(only.clone(), previous)?,
+        [] => bail!("there is no object of kind ElasticCluster"),
+        ref several => bail!("there are {} ElasticClusters, and `local` runs one", several.len()),
+    };
+    Container::of(&cluster, "")?;
+    Ok(cluster)
+}

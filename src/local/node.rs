@@ -1,0 +1,142 @@
+//! What a kubelet does, with a process tree for each pod.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use tempfile::TempDir;
+use uuid::Uuid;
+
+use super::{
+    console::Console,
+    container::{ADDRESS, Container},
+    identity::Tokens,
+};
+use crate::{
+    agent::process::{Change, Exit, Launch, Processes},
+    engine::{Ending, Pod, PodSlot},
+    protocol::PodUid,
+    resource::ElasticCluster,
+};
+
+/// After its processes have had their grace, the agent still has to hand over.
+const HANDOVER: Duration = Duration::from_secs(10);
+
+pub(super) struct Node {
+    operator_url: String,
+    tokens: Tokens,
+    /// Only this user can read it, and so the tokens in it.
+    scratch: TempDir,
+    /// Below the ports that the kernel hands out, and unlikely to be another run's.
+    first_master_port: u16,
+    processes: Processes<Uuid>,
+    pods: BTreeMap<Uuid, Pod>,
+}
+
+impl Node {
+    pub fn new(operator_url: String, tokens: Tokens) -> io::Result<Self> {
+        let scratch =
+            tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
+        let first_master_port = 10_000 + 100 * (Uuid::new_v4().as_u128() % 190) as u16;
+        Ok(Self {
+            operator_url,
+            tokens,
+            scratch,
+            first_master_port,
+            processes: Processes::new()?,
+            pods: BTreeMap::new(),
+        })
+    }
+
+    /// Writes a token for a person to read the API with, and returns its path.
+    pub fn reader_token(&self) -> io::Result<std::path::PathBuf> {
+        let file = self.scratch.path().join("reader");
+        fs::write(&file, self.tokens.issue(None)).map(|()| file)
+    }
+
+    /// Lists the pods. One that was deleted and has ended is listed this once more, as the proof that it has.
+    pub fn list(&mut self) -> BTreeMap<PodUid, Pod> {
+        let pods = self.pods.iter().map(|(uid, pod)| (uid.to_string().into(), pod.clone())).collect();
+        self.pods.retain(|_, pod| !pod.terminating || pod.ended.is_none());
+        pods
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    pub fn create(&mut self, cluster: &ElasticCluster, slot: PodSlot, console: &mut Console) -> Result<()> {
+        let (uid, name) = (Uuid::new_v4(), slot.pod_name(&cluster.name_any()));
+        let container = Container::of(cluster, &name)?;
+        let token_file = self.scratch.path().join(format!("token-{uid}"));
+        fs::write(&token_file, self.tokens.issue(Some(uid.to_string().into())))?;
+        let agent = [std::env::current_exe()?.display().to_string(), "agent".into(), "--".into()];
+        let launch = Launch {
+            command: agent.into_iter().chain(container.command).collect(),
+            signal_command_only: true,
+            grace_after_success: Duration::ZERO,
+            grace_after_failure: Duration::ZERO,
+        };
+        let (output, stdout) = io::pipe().context("making a pipe")?;
+        let stderr = stdout.try_clone()?;
+        let started = self.processes.start(uid, &launch, |command| {
+            command.env("EC_FIRST_MASTER_PORT", self.first_master_port.to_string()).envs(container.env);
+            command
+                .env("EC_OPERATOR_URL", &self.operator_url)
+                .env("EC_TOKEN_FILE", token_file)
+                .env_remove("EC_CA_FILE");
+            command.env("EC_WORK_DIR", self.scratch.path()).env("HOSTNAME", &name).stdout(stdout).stderr(stderr);
+            if let Some(directory) = &container.directory {
+                command.current_dir(directory);
+            }
+        });
+        console.attach(name.clone(), output)?;
+        let ended = started.err().map(|error| {
+            let place = container.directory.map(|directory| format!("in {directory}: ")).unwrap_or_default();
+            ending(Exit { code: 128, start_error: Some(format!("{place}{error}")) })
+        });
+        let template_hash = cluster.spec.template_hash().unwrap_or_default();
+        self.pods.insert(
+            uid,
+            Pod { name, slot: Some(slot), template_hash, address: Some(ADDRESS.into()), ended, ..Pod::default() },
+        );
+        Ok(())
+    }
+
+    /// Deletes the pods that `doomed` picks, as Kubernetes would: SIGTERM to the agent, and SIGKILL after the grace.
+    pub fn delete(&mut self, doomed: impl Fn(&Pod) -> bool, stop_grace: Duration) {
+        for (uid, pod) in self.pods.iter_mut().filter(|(_, pod)| doomed(pod)) {
+            pod.terminating = true;
+            self.processes.stop(*uid, Instant::now() + stop_grace + HANDOVER);
+        }
+    }
+
+    pub fn kill_all(&mut self) {
+        self.processes.stop_all(Instant::now());
+    }
+
+    /// Waits for a pod to start or end. Cancelling it loses nothing.
+    pub async fn changed(&mut self) {
+        if let (uid, Change::Ended { exit, .. }) = self.processes.next().await {
+            self.pods.entry(uid).and_modify(|pod| pod.ended = Some(ending(exit)));
+            // The directory goes at the end in any case.
+            let _ = fs::remove_file(self.scratch.path().join(format!("token-{uid}")));
+        }
+    }
+}
+
+fn ending(Exit { code, start_error }: Exit) -> Ending {
+    let start_failed = start_error.is_some();
+    Ending {
+        witnessed: Some(Timestamp::now()),
+        for_good: true,
+        exit_code: Some(code),
+        start_failed,
+        message: start_error,
+    }
+}
