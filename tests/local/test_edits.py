@@ -1,0 +1,62 @@
+"""Editing the file of a running cluster."""
+
+import json
+
+from local.harness import per_shard
+
+COUNTER = """
+trap 'echo saved >"$EC_CHECKPOINT_FILE"; note stop; exit' TERM
+note start "of=$EC_SHARD_COUNT found=$(cat "$EC_CHECKPOINT_FILE") version=$VERSION"
+idle
+"""
+
+
+def test_a_bad_or_immutable_edit_is_refused_by_field_while_the_cluster_runs_on(start):
+    good = per_shard(count=2)
+    run = start(good, COUNTER)
+    run.wait_for_notes("start", 2)
+
+    def with_spec(**spec):
+        return json.dumps(good | {"spec": good["spec"] | spec})
+
+    for text, refusal in [
+        (with_spec(maxWorkers="many"), r"spec\.maxWorkers: "),
+        (with_spec(minWorkers=9), "minWorkers must not be above maxWorkers"),
+        (with_spec(process={"mode": "PerWorker"}), r"process\.mode is immutable"),
+        (with_spec(shards={"count": 2, "key": "Modulo"}), r"shards\.key is immutable"),
+        (json.dumps(good | {"metadata": {"name": "other"}}), "metadata: the name"),
+        ("spec: [", "line 1"),
+    ]:
+        run.save(text)
+        run.wait_for_output(f"the edit is refused.*{refusal}")
+    assert run.settled(workers=1)["epoch"] == 1
+    assert run.events() == ["start", "start"]
+
+    run.save(with_spec(replicas=2))
+    assert run.settled(workers=2)["epoch"] == 2
+
+
+def test_a_new_shard_count_stops_every_old_shard_first_and_drops_the_checkpoints(start):
+    run = start(per_shard(count=2, replicas=2), COUNTER)
+    run.wait_for_notes("start", 2)
+
+    run.edit(shards={"count": 3})
+
+    new = run.wait_for_notes("start", 5)[2:]
+    assert run.events() == ["start"] * 2 + ["stop"] * 2 + ["start"] * 3
+    assert {(note.of, note.found) for note in new} == {("3", "")}
+
+
+def test_a_changed_template_replaces_the_worker_and_carries_its_checkpoint(start):
+    cluster = per_shard()
+    run = start(cluster, COUNTER)
+    run.wait_for_notes("start")
+
+    template = cluster["spec"]["template"]
+    template["spec"]["containers"][0]["env"] = [{"name": "VERSION", "value": "2"}]
+    run.edit(template=template)
+
+    new = run.wait_for_notes("start", 2)[1]
+    assert (new.version, new.found) == ("2", "saved")
+    assert run.settled(workers=1)["failures"]["total"] == 0
+    assert run.events() == ["start", "stop", "start"]

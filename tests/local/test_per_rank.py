@@ -1,0 +1,100 @@
+"""The agent in mode PerRank, and the exit codes of `local`."""
+
+from local.harness import PATIENCE, manifest
+
+
+def per_rank(per_worker=1, replicas=2, **spec):
+    process = {"mode": "PerRank", "perWorker": per_worker, "stopGraceSeconds": PATIENCE * 2}
+    return manifest(process=process, replicas=replicas, **spec)
+
+
+def test_each_process_gets_torchruns_variables_and_the_job_succeeds_when_all_exit_0(start):
+    run = start(per_rank(per_worker=2), 'env >"env-$RANK"')
+
+    assert run.exit_code() == 0
+    assert "every rank has finished" in run.output()
+    assert len(list(run.directory.glob("env-*"))) == 4
+    ports, error_files = set(), set()
+    for rank in range(4):
+        lines = (run.directory / f"env-{rank}").read_text().splitlines()
+        found = dict(line.split("=", 1) for line in lines)
+        expected = {
+            "RANK ROLE_RANK": rank,
+            "WORLD_SIZE ROLE_WORLD_SIZE": 4,
+            "LOCAL_RANK": rank % 2,
+            "LOCAL_WORLD_SIZE GROUP_WORLD_SIZE PET_NNODES": 2,
+            "GROUP_RANK PET_NODE_RANK": rank // 2,
+            "ROLE_NAME": "default",
+            "MASTER_ADDR PET_MASTER_ADDR": "127.0.0.1",
+            "TORCHELASTIC_RUN_ID EC_CLUSTER": "demo",
+            "TORCHELASTIC_RESTART_COUNT": 0,
+            "TORCHELASTIC_USE_AGENT_STORE": False,
+            "TORCH_NCCL_ASYNC_ERROR_HANDLING OMP_NUM_THREADS EC_EPOCH": 1,
+        }
+        expected = {name: str(value) for names, value in expected.items() for name in names.split()}
+        assert {name: found.get(name) for name in expected} == expected
+        ports |= {found["MASTER_PORT"], found["PET_MASTER_PORT"]}
+        error_files.add(found["TORCHELASTIC_ERROR_FILE"])
+    assert (len(ports), len(error_files)) == (1, 4)
+
+
+def test_an_epoch_starts_only_when_every_process_of_the_last_has_ended(start):
+    script = """
+    trap '[ "$RANK" = 0 ] || await go; note stop; exit 1' TERM
+    note start "size=$WORLD_SIZE port=$MASTER_PORT"
+    idle
+    """
+    run = start(per_rank(), script)
+    old = run.wait_for_notes("start", 2)
+
+    run.edit(replicas=3)
+    run.wait_for_notes("stop")
+    run.wait_for_output("waiting for the last epoch's processes to end")
+    run.touch("go")
+
+    new = run.wait_for_notes("start", 5)[2:]
+    assert run.events() == ["start"] * 2 + ["stop"] * 2 + ["start"] * 3
+    assert {(it.epoch, it.size, it.rank) for it in new} == {("2", "3", rank) for rank in "012"}
+    assert {(it.worker, it.rank) for it in old} < {(it.worker, it.rank) for it in new}
+    assert old[0].port != new[0].port
+    assert run.state()["failures"]["total"] == 0
+
+
+def test_a_crash_that_drags_its_peers_down_is_charged_once_to_the_first(start):
+    script = """
+    trap 'exit 1' TERM
+    note start
+    [ "$RANK.$EC_EPOCH" = 2.1 ] || idle
+    await crash
+    kill -KILL $$
+    """
+    run = start(per_rank(replicas=3), script)
+    (culprit,) = (note for note in run.wait_for_notes("start", 3) if note.rank == "2")
+
+    run.touch("crash")
+
+    assert {note.epoch for note in run.wait_for_notes("start", 6)[3:]} == {"2"}
+    failures = run.state()["failures"]
+    assert failures["total"] == 1
+    assert (failures["last"]["worker"], failures["last"]["exitCode"]) == (culprit.worker, 137)
+
+
+def test_the_job_fails_at_the_limit_and_the_next_run_tries_it_again(start):
+    cluster = per_rank(tolerance={"maxConsecutiveFailures": 3})
+    run = start(cluster, '[ "$RANK" = 1 ] || idle; note crash; exit 3')
+
+    assert run.exit_code() == 1
+    assert "the cluster has failed: 3 failures in a row" in run.output()
+    assert [note.epoch for note in run.notes("crash")] == ["1", "2", "3"]
+    assert run.survivors() == []
+
+    assert start(cluster, "true").exit_code() == 0
+
+
+def test_a_fatal_exit_code_fails_the_job_at_once(start):
+    cluster = per_rank(tolerance={"fatalExitCodes": [42]})
+    run = start(cluster, '[ "$RANK" = 1 ] || idle; note crash; exit 42')
+
+    assert run.exit_code() == 1
+    assert "the cluster has failed: a fatal exit code" in run.output()
+    assert len(run.notes("crash")) == 1
