@@ -87,7 +87,6 @@ spec:
                       must have a command.
                     maxLength: 63
                     minLength: 1
-                    nullable: true
                     type: string
                   failureGraceSeconds:
                     default: 1
@@ -113,15 +112,12 @@ spec:
                     enum:
                     - Stop
                     - Continue
-                    - null
-                    nullable: true
                     type: string
                   perWorker:
                     description: "PerRank: how many processes each pod runs. Absent means 1."
                     format: uint32
                     maximum: 1024.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   stopGraceSeconds:
                     default: 30
@@ -138,13 +134,11 @@ spec:
                 format: uint32
                 maximum: 2147483647.0
                 minimum: 0.0
-                nullable: true
                 type: integer
               selector:
                 description: >-
                   Selects pods that something else makes, such as a Deployment. Give this or
                   template. Immutable.
-                nullable: true
                 properties:
                   matchExpressions:
                     description: >-
@@ -193,7 +187,6 @@ spec:
                 description: >-
                   Divides the work into shards, each with one holder at a time. Required for
                   PerShard; not allowed for PerRank.
-                nullable: true
                 properties:
                   count:
                     description: >-
@@ -220,7 +213,6 @@ spec:
                     format: uint32
                     maximum: 16384.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                 required:
                 - count
@@ -267,8 +259,6 @@ spec:
                     enum:
                     - Original
                     - Never
-                    - null
-                    nullable: true
                     type: string
                 type: object
               suspend:
@@ -281,7 +271,6 @@ spec:
                 description: |-
                   The pod that the operator makes for each worker, adding the agent to it. Of its metadata only labels and
                   annotations are used, and restartPolicy is always Never. Give this or selector.
-                nullable: true
                 properties:
                   metadata:
                     properties:
@@ -803,7 +792,6 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            nullable: true
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -1430,7 +1418,6 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            nullable: true
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -2065,7 +2052,6 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            nullable: true
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -3024,7 +3010,6 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            nullable: true
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             type: string
@@ -3041,7 +3026,6 @@ spec:
                                 medium:
                                   type: string
                                 sizeLimit:
-                                  nullable: true
                                   x-kubernetes-int-or-string: true
                               type: object
                             ephemeral:
@@ -3480,7 +3464,6 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      nullable: true
                                                       x-kubernetes-int-or-string: true
                                                     resource:
                                                       type: string
@@ -3691,7 +3674,6 @@ spec:
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   failurePercentage:
                     default: 100
@@ -3734,8 +3716,6 @@ spec:
                     enum:
                     - Degrade
                     - Fail
-                    - null
-                    nullable: true
                     type: string
                   resetAfterSeconds:
                     default: 60
@@ -3798,15 +3778,12 @@ spec:
               rule: "!has(self.shards) || !has(oldSelf.shards) || self.shards.key == oldSelf.shards.key"
           status:
             description: The state of the cluster, as the operator last stored it.
-            nullable: true
             properties:
               acknowledged:
                 description: The ids of the last requests by annotation that were carried out.
-                nullable: true
                 properties:
                   restart:
                     description: From the annotation elasticcluster.dev/restart.
-                    nullable: true
                     type: string
                 type: object
               conditions:
@@ -3863,7 +3840,6 @@ spec:
                 x-kubernetes-list-type: map
               coordinator:
                 description: The workload's own leader, which has position 1 and rank 0.
-                nullable: true
                 properties:
                   address:
                     description: Its pod's IP address.
@@ -3879,7 +3855,6 @@ spec:
                     description: The token of its grant. Absent until its predecessor has let go of the role.
                     format: uint64
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   worker:
                     description: The worker's name.
@@ -3912,16 +3887,13 @@ spec:
                     type: integer
                   last:
                     description: The first cause of the latest incident.
-                    nullable: true
                     properties:
                       exitCode:
                         description: 128 plus the signal's number for a process that was killed.
                         format: int32
-                        nullable: true
                         type: integer
                       message:
                         description: What the worker or the kubelet said of it.
-                        nullable: true
                         type: string
                       reason:
                         description: How a worker failed.
@@ -3937,7 +3909,6 @@ spec:
                         description: The shard whose process failed.
                         format: uint32
                         minimum: 0.0
-                        nullable: true
                         type: integer
                       time:
                         description: When the operator learnt of it.
@@ -3965,12 +3936,10 @@ spec:
                 description: >-
                   The UID of the cluster's first ledger. By it the operator knows a later ledger
                   for a replacement.
-                nullable: true
                 type: string
               observedGeneration:
                 description: The generation of the spec that this status was compared with.
                 format: int64
-                nullable: true
                 type: integer
               phase:
                 default: Pending
@@ -4055,11 +4024,9 @@ spec:
                 type: array
               selector:
                 description: The label selector of the cluster's pods, for autoscalers.
-                nullable: true
                 type: string
               shards:
                 description: How many shards are in each state.
-                nullable: true
                 properties:
                   active:
                     description: The holder has confirmed that the shard runs.

@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use axum::{
-    body::Bytes,
+    body::{Bytes, HttpBody},
     extract::{FromRequest, FromRequestParts, Request, rejection},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        HeaderValue, StatusCode, Version,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    middleware::Next,
     response::{IntoResponse, Response},
 };
 use serde::de::DeserializeOwned;
@@ -17,6 +21,7 @@ pub const PROBLEM_JSON: &str = "application/problem+json";
 
 /// For the whole of a body, however it is dribbled.
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
+const SMALL_BODY_BYTES: u64 = 64 * 1024;
 
 /// A body within the route's limit on size, and within the deadline.
 pub struct Body(pub Bytes);
@@ -31,6 +36,29 @@ pub struct Path<T>(pub T);
 #[derive(FromRequestParts)]
 #[from_request(via(axum::extract::Query), rejection(Problem))]
 pub struct Query<T>(pub T);
+
+/// A layer that keeps HTTP/1.1 connections sound. One that is answered before its body has been read is closed
+/// without a word, which fails the client's next request. So a small body is read first, and a refusal of any other
+/// says that the connection ends.
+pub async fn keep_connection(request: Request, next: Next) -> Response {
+    let (version, size) = (request.version(), request.body().size_hint().upper());
+    if version >= Version::HTTP_2 || size == Some(0) {
+        return next.run(request).await;
+    }
+    let mut response = if size.is_some_and(|size| size <= SMALL_BODY_BYTES) {
+        let (parts, body) = request.into_parts();
+        match Body::from_request(Request::new(body), &()).await {
+            Ok(Body(bytes)) => return next.run(Request::from_parts(parts, bytes.into())).await,
+            Err(problem) => problem.into_response(),
+        }
+    } else {
+        next.run(request).await
+    };
+    if !response.status().is_success() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
 
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Problem;

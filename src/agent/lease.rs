@@ -109,8 +109,13 @@ impl Lease {
         self.tenures.get_mut(&duty)
     }
 
+    /// When all work must have been killed if no answer ever comes again. Absent with `onLeaseLoss: Continue`.
+    pub fn ends(&self) -> Option<Instant> {
+        self.expiry().map(|expiry| expiry.kill)
+    }
+
     /// Whether the lease is about to run out, or has.
-    pub fn is_lapsing(&self, now: Instant) -> bool {
+    fn is_lapsing(&self, now: Instant) -> bool {
         self.expiry().is_some_and(|expiry| now >= expiry.warn)
     }
 
@@ -126,7 +131,7 @@ impl Lease {
 
     /// Until when a grant may be acted on if no answer ever comes again.
     pub fn good_until(&self, duty: Duty, now: Instant) -> Option<Instant> {
-        earliest([self.stop_by(duty, now), self.expiry().map(|expiry| expiry.kill)])
+        earliest([self.stop_by(duty, now), self.ends()])
     }
 
     /// Begins to use a grant. Returns its token, if it may be used.
@@ -151,9 +156,9 @@ impl Lease {
         used.map(|(duty, it)| Holding { duty, token: it.token, starting: it.usage == Usage::Starting }).collect()
     }
 
-    /// The checkpoints of grants that will not be used again.
-    pub fn final_checkpoints(&self) -> Vec<FinalCheckpoint> {
-        let is_over = |it: &Tenure| it.usage == Usage::Unused && (it.stop_by.is_some() || self.closing.is_some());
+    /// The checkpoints of the grants that are being released: the revoked ones, or when `leaving`, all.
+    pub fn final_checkpoints(&self, leaving: bool) -> Vec<FinalCheckpoint> {
+        let is_over = |it: &Tenure| it.usage == Usage::Unused && (it.stop_by.is_some() || leaving);
         let checkpoint = |(duty, it): (Duty, &Tenure)| {
             Some(FinalCheckpoint { shard: Option::from(duty)?, token: it.token, checkpoint: it.parting.clone()? })
         };

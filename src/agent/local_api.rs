@@ -10,6 +10,7 @@ use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, FromRequestParts, State},
     http::{StatusCode, request::Parts},
+    middleware,
     routing::{get, post},
 };
 use serde::Deserialize;
@@ -21,7 +22,7 @@ use super::{
     outlook::{LocalAssignment, LocalGrant},
 };
 use crate::{
-    http::{Body, Parsed, Path, Query},
+    http::{Body, Parsed, Path, Query, keep_connection},
     protocol::{Checkpoint, Code, Document, Duty, GlobalState, Mode, Problem, ShardId, Token, limits},
 };
 
@@ -46,6 +47,7 @@ pub(super) fn router(agent: Arc<Agent>, secret: &str) -> Router {
         .fallback(async || Code::NotFound.because("there is no such route under EC_AGENT_URL"))
         .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("the route takes another method"))
         .layer(DefaultBodyLimit::max(4 * limits::GLOBAL_STATE_BYTES))
+        .layer(middleware::from_fn(keep_connection))
         .with_state(agent)
 }
 

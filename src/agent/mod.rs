@@ -1,6 +1,6 @@
 //! The agent: a container's first process, which keeps the worker's lease and runs the user's command under it.
 //!
-//! [`Session`] decides, with no I/O and no clock. The loop in [`run`] carries out what it decides.
+//! [`Session`] and [`Supervision`] decide, with no I/O and no clock. The loop in [`run`] carries that out.
 
 mod client;
 mod lease;
@@ -11,6 +11,8 @@ mod outlook;
 pub(crate) mod process;
 mod run;
 mod session;
+mod torchrun;
+mod workload;
 mod writes;
 
 use std::sync::Mutex;
@@ -21,6 +23,8 @@ pub use self::{
     client::{Client, Connection},
     lease::{Lease, Tenure, Usage},
     link::{Attempt, Replica},
+    modes::{Change, Part, Supervision, Workload},
+    process::Exit,
     run::{Options, run},
     session::{Activity, Call, Departure, Reply, Request, Session},
 };

@@ -20,12 +20,11 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use super::{
-    Agent, Client, Connection, Departure, Reply, Session,
+    Agent, Client, Connection, Departure, Reply, Session, Supervision, Workload,
     lease::earliest,
     local_api,
-    modes::{self, Supervisor, Workload},
     outlook::LocalAssignment,
-    process::Processes,
+    workload::{Commands, Surroundings},
 };
 use crate::{
     protocol::{Action, Register},
@@ -86,15 +85,9 @@ pub async fn run(options: Options) -> Result<i32> {
     }
     let parent = options.work_dir.or(options.url_file.and_then(|it| it.parent().map(PathBuf::from)));
     let parent = parent.unwrap_or_else(std::env::temp_dir);
-    let directory = tempfile::tempdir_in(&parent).context("making a work directory; see EC_WORK_DIR")?;
-    let workload = Workload {
-        command: options.command,
-        cluster,
-        agent_url,
-        directory: directory.path().into(),
-        first_master_port: options.first_master_port,
-        processes: Processes::new()?,
-    };
+    let scratch = tempfile::tempdir_in(&parent).context("making a work directory; see EC_WORK_DIR")?;
+    let (directory, first_master_port) = (scratch.path().into(), options.first_master_port);
+    let workload = Commands::new(options.command, Surroundings { cluster, agent_url, directory, first_master_port })?;
     tokio::select! {
         code = work(&agent, workload, shutdown) => code,
         ended = axum::serve(listener, local_api::router(agent.clone(), &secret)) => {
@@ -103,22 +96,17 @@ pub async fn run(options: Options) -> Result<i32> {
     }
 }
 
-async fn work(agent: &Agent, mut workload: Workload, mut shutdown: Shutdown) -> Result<i32> {
-    let mut supervisor: Option<(_, Box<dyn Supervisor>)> = None;
+async fn work(agent: &Agent, mut workload: Commands, mut shutdown: Shutdown) -> Result<i32> {
+    let mut supervision = Supervision::new(agent.sidecar);
     let (mut calls, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
     let mut complaints = Complaints::default();
     loop {
         let now = Instant::now();
         let (call, deadline, exit_code) = agent.with(|session| {
-            if let Some(mode) = session.lease.assignment().map(|assignment| assignment.process.mode) {
-                let (first_mode, _) = supervisor.get_or_insert_with(|| (mode, modes::supervisor(mode, &workload)));
-                anyhow::ensure!(*first_mode == mode, "the cluster was recreated with another mode");
-            }
-            let supervised = supervisor.as_mut().map(|(_, it)| it.supervise(session, &mut workload, now));
-            let next_start = supervised.transpose().context("starting a process")?.flatten();
-            let call = session.poll_call(!workload.processes.is_empty(), now);
+            let next_start = supervision.supervise(session, &mut workload, now).context("running the command")?;
+            let call = session.poll_call(!workload.is_empty(), now);
             agent.outlook.send_if_modified(|known| LocalAssignment::refresh(known, &session.lease, now));
-            Ok((call, earliest([next_start, session.deadline(now)]), session.exit_code()))
+            anyhow::Ok((call, earliest([next_start, session.deadline(now)]), session.exit_code()))
         })?;
         if let Some(code) = exit_code {
             return Ok(code);
@@ -127,15 +115,18 @@ async fn work(agent: &Agent, mut workload: Workload, mut shutdown: Shutdown) -> 
 
         tokio::select! {
             Some((reply, call)) = calls.next() => {
-                complaints.note(&reply);
+                if agent.with(|session| session.awaits(&call)) {
+                    complaints.note(&reply);
+                }
                 agent.with(|session| session.handle_reply(&call, reply, Instant::now()));
             }
-            (key, change) = workload.processes.next() => {
-                let (_, supervisor) = supervisor.as_mut().expect("only a supervisor starts processes");
-                let written = agent.with(|session| supervisor.handle_change(key, change, session, Instant::now()));
+            (key, change) = workload.next() => {
+                let written = agent.with(|session| supervision.handle_change(key, change, session, Instant::now()));
                 writes.extend(written.map(|shard| agent.store_checkpoint(shard)));
             }
-            Some(result) = writes.next() => result.unwrap_or_else(|problem| warn!("a checkpoint is not stored yet: {problem}")),
+            Some(result) = writes.next() => {
+                result.unwrap_or_else(|problem| warn!("a checkpoint is not stored yet: {problem}"));
+            }
             () = shutdown.requested() => {
                 debug!("shutting down");
                 agent.with(|session| session.depart(Departure::default(), Instant::now()));

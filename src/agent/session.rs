@@ -144,7 +144,7 @@ impl Session {
             Stage::Member => Request::Heartbeat(self.report(run_id)),
             Stage::Unregistering { .. } => {
                 let failure = self.departure.as_ref().and_then(|(departure, _)| departure.failure.clone());
-                Request::Unregister(Unregister { run_id, failure, checkpoints: self.lease.final_checkpoints() })
+                Request::Unregister(Unregister { run_id, failure, checkpoints: self.lease.final_checkpoints(true) })
             }
         };
         let news = stage != self.stage || matches!(&request, Request::Heartbeat(report) if *report != self.told);
@@ -157,15 +157,21 @@ impl Session {
         Some(Call { attempt, request })
     }
 
-    pub fn handle_reply(&mut self, Call { attempt, request }: &Call, reply: Reply, now: Instant) {
-        let (run_id, expected) = match request {
+    /// Whether the reply to a call still matters.
+    pub fn awaits(&self, call: &Call) -> bool {
+        let (run_id, expected) = match &call.request {
             Request::Register(it) => (&it.run_id, self.stage == Stage::Registering),
             Request::Heartbeat(it) => (&it.run_id, self.stage == Stage::Member),
             Request::Unregister(it) => (&it.run_id, matches!(self.stage, Stage::Unregistering { .. })),
         };
-        if !expected || *run_id != self.run_id() {
+        expected && *run_id == self.run_id()
+    }
+
+    pub fn handle_reply(&mut self, call: &Call, reply: Reply, now: Instant) {
+        if !self.awaits(call) {
             return;
         }
+        let attempt = &call.attempt;
         match reply {
             Ok(Some(answer)) if self.lease.handle_answer(&answer, attempt.sent, now) => {
                 self.link.handle_success(attempt, Some(&answer), now);
@@ -237,7 +243,7 @@ impl Session {
             run_id,
             revision: self.lease.revision(),
             holding: self.lease.holding(),
-            checkpoints: self.lease.final_checkpoints(),
+            checkpoints: self.lease.final_checkpoints(false),
             running_epoch: self.activity.running_epoch,
             finished_epoch: self.activity.finished_epoch,
             failures: self.activity.failures.clone(),

@@ -8,6 +8,7 @@ use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{agent, kubernetes, local, resource};
@@ -57,16 +58,16 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<i32> {
     match command {
         Command::Local(options) => {
-            log("RUST_LOG");
+            let _log = log("RUST_LOG");
             return Runtime::new()?.block_on(local::run(options));
         }
         Command::Agent(options) => {
             // The agent shares its output and its environment with the user's program, whose RUST_LOG is its own.
-            log("EC_LOG");
+            let _log = log("EC_LOG");
             return Builder::new_current_thread().enable_all().build()?.block_on(agent::run(options));
         }
         Command::Operator(options) => {
-            log("RUST_LOG");
+            let _log = log("RUST_LOG");
             Runtime::new()?.block_on(kubernetes::run(options))?;
         }
         Command::Restart(options) => Runtime::new()?.block_on(restart::run(options))?,
@@ -82,12 +83,14 @@ fn execute(command: Command) -> Result<i32> {
     Ok(0)
 }
 
-/// Logs to standard error, as much as `variable` asks for.
-fn log(variable: &str) {
+/// Logs to standard error, as much as `variable` asks for, until the result is dropped. Lines are lost rather than
+/// waited for: a full pipe must not hold up a heartbeat.
+fn log(variable: &str) -> WorkerGuard {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var(variable);
     // kube's span would put a line's worth of its own before each of ours.
-    let filter =
-        filter.from_env_lossy().add_directive("kube_runtime::controller=warn".parse().expect("it is a directive"));
-    let colours = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(colours).with_writer(std::io::stderr).init();
+    let quiet = "kube_runtime::controller=warn".parse().expect("it is a directive");
+    let (writer, flush) = NonBlockingBuilder::default().buffered_lines_limit(1_024).finish(std::io::stderr());
+    let format = tracing_subscriber::fmt().with_ansi(std::io::stderr().is_terminal()).with_writer(writer);
+    format.with_env_filter(filter.from_env_lossy().add_directive(quiet)).init();
+    flush
 }

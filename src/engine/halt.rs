@@ -30,6 +30,12 @@ impl Engine {
 
     /// A process of this epoch has failed.
     pub(super) fn halt_after(&mut self, failure: Failure) {
+        // A peer that is dragged down can be heard of sooner than the process that exited with a fatal code.
+        if self.is_fatal(&failure)
+            && let Run::Halting(Halt { cause: Cause::Process(first), .. }) = &mut self.ledger.group.run
+        {
+            *first = failure.clone();
+        }
         let own_outage = failure.reason == FailureReason::LeaseLost;
         self.halt(true, if own_outage { Cause::Blameless } else { Cause::Process(failure) });
     }

@@ -26,15 +26,13 @@ impl Engine {
     pub fn handle_heartbeat(&mut self, pod: &PodUid, heartbeat: Heartbeat, now: Instant) -> Result<Poll, Problem> {
         limits::check_metrics(&heartbeat.metrics)?;
         let view = self.view()?;
-        let (member, echo) = (view.find(pod, &heartbeat.run_id), heartbeat.revision);
-        if echo > view.revision() {
-            if member.is_some() {
-                // Someone else may have written the ledger. A write of our own finds out.
-                self.promise();
-            }
+        let (echo, stored) = (heartbeat.revision, view.revision());
+        let member = self.still_alive(view.find(pod, &heartbeat.run_id), now)?;
+        if echo > stored {
+            // Someone else may have written the ledger. A write of our own finds out.
+            self.promise();
             return Err(Code::Unavailable.because("the worker has seen a later revision than this replica"));
         }
-        let member = self.still_alive(member, now)?;
         let news = heartbeat.immediate || self.view()?.seats[&member].changed > echo;
 
         let (takeover, longest) = (self.takeover, self.ledger.exposure.lease());

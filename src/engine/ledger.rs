@@ -222,13 +222,6 @@ impl Member {
 }
 
 impl Ledger {
-    pub fn grant(&self, duty: Duty) -> Option<&Grant> {
-        match duty {
-            Duty::Coordinator => self.role.as_ref(),
-            Duty::Shard(shard) => self.shards.get(shard.0 as usize)?.grant.as_ref(),
-        }
-    }
-
     /// Where the grant for a duty is kept, if there is such a duty.
     pub fn grant_cell(&mut self, duty: Duty) -> Option<&mut Option<Grant>> {
         match duty {

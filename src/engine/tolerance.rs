@@ -112,11 +112,15 @@ impl Engine {
         }
     }
 
+    pub(super) fn is_fatal(&self, failure: &Failure) -> bool {
+        failure.exit_code.is_some_and(|code| self.settings.tolerance.fatal_exit_codes.contains(&code))
+    }
+
     fn judge_failure(&mut self, failure: &Failure) {
         let tolerance = &self.settings.tolerance;
         let (count, lost, tolerated) =
             (self.ledger.failures.consecutive, self.ledger.lost.len(), self.tolerated_losses());
-        if failure.exit_code.is_some_and(|code| tolerance.fatal_exit_codes.contains(&code)) {
+        if self.is_fatal(failure) {
             self.exceed(ToleranceRule::FatalExitCode, format!("a fatal exit code: {failure}"));
         } else if count >= tolerance.max_consecutive_failures {
             self.exceed(ToleranceRule::TooManyFailures, format!("{count} failures in a row; the last: {failure}"));

@@ -8,6 +8,9 @@ use crate::protocol::{
     StoreCheckpoint, Token, limits,
 };
 
+/// The sequence number of the checkpoint that comes with a release, after which nothing is written under the token.
+const SEALED: u32 = u32::MAX;
+
 impl Engine {
     /// The write may be acknowledged once the revision is stored.
     pub fn handle_checkpoint(
@@ -19,7 +22,7 @@ impl Engine {
     ) -> Result<Revision, Problem> {
         limits::check_size("checkpoint", request.checkpoint.bytes().len(), self.checkpoint_limit())?;
         let writer = self.writer(pod, &request.run_id, now)?;
-        if self.fence(writer, Duty::Shard(shard), request.token, request.sequence)? {
+        if self.fence(writer, Duty::Shard(shard), request.token, request.sequence.min(SEALED - 1))? {
             self.ledger.shards[shard.0 as usize].checkpoint = Some(request.checkpoint);
         }
         Ok(self.promise())
@@ -29,7 +32,7 @@ impl Engine {
     pub fn handle_state(&mut self, pod: &PodUid, request: PublishState, now: Instant) -> Result<Revision, Problem> {
         limits::check_size("global state", request.value.text().len(), limits::GLOBAL_STATE_BYTES)?;
         let writer = self.writer(pod, &request.run_id, now)?;
-        if self.fence(writer, Duty::Coordinator, request.term, request.sequence)? {
+        if self.fence(writer, Duty::Coordinator, request.term, request.sequence.min(SEALED - 1))? {
             self.ledger.state = Some(GlobalState {
                 value: request.value,
                 term: request.term,
@@ -45,9 +48,7 @@ impl Engine {
     pub(super) fn store_final_checkpoints(&mut self, writer: MemberId, checkpoints: Vec<FinalCheckpoint>) {
         let limit = self.checkpoint_limit();
         for FinalCheckpoint { shard, token, checkpoint } in checkpoints {
-            let duty = Duty::Shard(shard);
-            let repeated = self.ledger.grant(duty).is_some_and(|grant| grant.sequence == u32::MAX);
-            if repeated || self.fence(writer, duty, token, u32::MAX).is_err() {
+            if self.fence(writer, Duty::Shard(shard), token, SEALED).is_err() {
                 continue;
             }
             self.stirred = true;
@@ -67,7 +68,8 @@ impl Engine {
     /// Refuses anyone but the holder. Returns whether the write is the holder's latest.
     fn fence(&mut self, writer: MemberId, duty: Duty, token: Token, sequence: u32) -> Result<bool, Problem> {
         let cell = self.ledger.grant_cell(duty).ok_or_else(|| Code::NotFound.because(format!("there is no {duty}")))?;
-        let grant = cell.as_mut().filter(|grant| grant.holder == writer && grant.token == token);
+        let grant =
+            cell.as_mut().filter(|grant| grant.holder == writer && grant.token == token && grant.sequence != SEALED);
         let grant = grant.ok_or_else(|| Code::StaleToken.because(format!("{duty} is not held under token {token}")))?;
         grant.sequence = grant.sequence.max(sequence);
         Ok(grant.sequence == sequence)

@@ -43,7 +43,7 @@ pub struct Leadership {
     pub authority: Authority,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Read,
     Write(Claim),

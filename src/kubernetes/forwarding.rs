@@ -22,7 +22,8 @@ use crate::protocol::Code;
 
 /// Two replicas can each take the other for the leader for a moment. A call is forwarded once.
 const FORWARDED: HeaderName = HeaderName::from_static("elastic-cluster-forwarded");
-const PASSED: [HeaderName; 3] = [header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static("last-event-id")];
+const PASSED: [HeaderName; 4] =
+    [header::AUTHORIZATION, header::CONTENT_LENGTH, header::CONTENT_TYPE, HeaderName::from_static("last-event-id")];
 
 pub(super) struct Forwarder {
     /// The name in it is the one that every replica's certificate has.

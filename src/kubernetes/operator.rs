@@ -25,6 +25,7 @@ use super::{
     replicas, watches,
 };
 use crate::{
+    http::keep_connection,
     server::{self, Hub},
     signals::Shutdown,
 };
@@ -85,7 +86,8 @@ pub async fn run(options: Options) -> Result<()> {
     let replicas = watch::Sender::new([address.to_string()].into());
     let forwarder = Forwarder::new(url.clone(), candidate.leader.subscribe(), ca.clone());
     let api = server::router(server::Api::new(hub.clone(), replicas.subscribe(), identity.clone()))
-        .layer(middleware::from_fn_with_state(forwarder, forwarding::forward));
+        .layer(middleware::from_fn_with_state(forwarder, forwarding::forward))
+        .layer(middleware::from_fn(keep_connection));
 
     let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("listening on {address}"));
     let tls = axum_server::tls_rustls::RustlsAcceptor::new(certificates.server.clone())

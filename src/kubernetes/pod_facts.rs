@@ -32,7 +32,11 @@ pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
     let has =
         |kind: &str, value: &str| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value);
 
-    let ended = ending(spec, status, container);
+    // Among several containers of a pod that we did not make, the first may be a proxy that something injected.
+    let guessed =
+        cluster.spec.template.is_none() && cluster.spec.process.container.is_none() && spec.containers.len() > 1;
+    let ended = ending(spec, status, container)
+        .map(|end| Ending { witnessed: end.witnessed.filter(|_| !guessed || has_ended(status)), ..end });
     let unschedulable = has("PodScheduled", "False").filter(|it| it.reason.as_deref() != Some("SchedulingGated"));
     let stuck = all_containers(status).filter_map(|it| it.state.as_ref()?.waiting.as_ref());
     let stuck = stuck
@@ -56,7 +60,7 @@ pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
 }
 
 fn ending(spec: &PodSpec, status: &PodStatus, container: Option<&ContainerStatus>) -> Option<Ending> {
-    let pod_ended = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
+    let pod_ended = has_ended(status);
     if let Some(end) = container.and_then(terminated) {
         return Some(describe(end, pod_ended || spec.restart_policy.as_deref() == Some("Never")));
     }
@@ -90,6 +94,10 @@ fn describe(end: &ContainerStateTerminated, for_good: bool) -> Ending {
         start_failed: reason == "StartError",
         message: end.message.as_deref().or(telling).map(limits::clip),
     }
+}
+
+fn has_ended(status: &PodStatus) -> bool {
+    matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"))
 }
 
 fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {

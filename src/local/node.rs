@@ -75,10 +75,9 @@ impl Node {
         let container = Container::of(cluster, &name)?;
         let token_file = self.scratch.path().join(format!("token-{uid}"));
         fs::write(&token_file, self.tokens.issue(Some(uid.to_string().into())))?;
-        let agent = [std::env::current_exe()?.display().to_string(), "agent".into(), "--".into()];
         let launch = Launch {
-            command: agent.into_iter().chain(container.command).collect(),
-            signal_command_only: true,
+            command: ["agent".into(), "--".into()].into_iter().chain(container.command).collect(),
+            container: true,
             grace_after_success: Duration::ZERO,
             grace_after_failure: Duration::ZERO,
         };

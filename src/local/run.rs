@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use axum::middleware;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use tokio::{net::TcpListener, sync::watch, time::interval};
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use super::{console::Console, container, identity::Tokens, manifest::Manifest, node::Node, store::FileStore};
 use crate::{
     engine::{Authority, Outcome, Settings},
+    http::keep_connection,
     protocol::Event,
     resource::ClusterStatus,
     server::{self, Cluster, ClusterKey, Cursor, Hub, Observation, Reign, Report},
@@ -74,7 +76,9 @@ pub async fn run(options: Options) -> Result<i32> {
         outage_tolerance: Duration::ZERO,
     }));
     let api = server::Api::new(watch::channel(Some(hub.clone())).1, watch::channel(Arc::default()).1, tokens.clone());
-    let mut server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, server::router(api)).into_future()));
+    let mut server = AbortOnDropHandle::new(tokio::spawn(
+        axum::serve(listener, server::router(api).layer(middleware::from_fn(keep_connection))).into_future(),
+    ));
 
     let (node, console, run_id) = (Node::new(url.clone(), tokens)?, Console::new(), Uuid::new_v4());
     let mut local = Local {
@@ -106,16 +110,16 @@ pub async fn run(options: Options) -> Result<i32> {
             return Ok(code);
         }
         tokio::select! {
-                   () = local.console.relay() => {}
-                   () = local.node.changed() => {}
-                   _ = progress.changed() => {}
-                   _ = edits.tick() => {
-        local.show_status();
-        local.follow_edits();
+            () = local.console.relay() => {}
+            () = local.node.changed() => {}
+            _ = progress.changed() => {}
+            _ = edits.tick() => {
+                local.show_status();
+                local.follow_edits();
+            }
+            () = shutdown.requested() => local.stop(),
+            ended = &mut server => bail!("the API has stopped: {ended:?}"),
         }
-                   () = shutdown.requested() => local.stop(),
-                   ended = &mut server => bail!("the API has stopped: {ended:?}"),
-               }
     }
 }
 

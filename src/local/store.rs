@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
-use tokio::task::block_in_place;
+use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use crate::{
@@ -19,7 +19,6 @@ use crate::{
 };
 
 pub(super) struct FileStore {
-    directory: PathBuf,
     file: PathBuf,
     /// Takes the place of compare-and-swap: nobody else can write while it is held.
     _lock: File,
@@ -31,8 +30,7 @@ impl FileStore {
         let lock = lock.with_context(|| format!("writing to {}", directory.display()))?;
         lock.try_lock()
             .map_err(|_| anyhow!("{cluster} is running already, with its state in {}", directory.display()))?;
-        let store =
-            Self { directory: directory.into(), file: directory.join(format!("{cluster}.ledger.json")), _lock: lock };
+        let store = Self { file: directory.join(format!("{cluster}.ledger.json")), _lock: lock };
         store.read().with_context(|| format!("{} (move it away to start afresh)", store.file.display()))?;
         Ok(store)
     }
@@ -43,14 +41,15 @@ impl FileStore {
             bytes => Ok(serde_json::from_slice::<LedgerSpec>(&bytes?).context("the ledger is damaged")?.record()?),
         }
     }
+}
 
-    fn replace(&self, ledger: &LedgerSpec) -> Result<()> {
-        let mut draft = NamedTempFile::new_in(&self.directory)?;
-        draft.write_all(&serde_json::to_vec(ledger)?)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.file)?;
-        Ok(File::open(&self.directory)?.sync_all()?)
-    }
+fn replace(file: &Path, ledger: &LedgerSpec) -> Result<()> {
+    let directory = file.parent().context("the file has no directory")?;
+    let mut draft = NamedTempFile::new_in(directory)?;
+    draft.write_all(&serde_json::to_vec(ledger)?)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(File::open(directory)?.sync_all()?)
 }
 
 impl Store for FileStore {
@@ -61,6 +60,8 @@ impl Store for FileStore {
     }
 
     async fn write(&mut self, ledger: &LedgerSpec) -> Result<(), WriteError> {
-        Ok(block_in_place(|| self.replace(ledger)).with_context(|| format!("writing {}", self.file.display()))?)
+        let (file, ledger) = (self.file.clone(), ledger.clone());
+        let written = spawn_blocking(move || replace(&file, &ledger)).await.context("the write was cancelled")?;
+        Ok(written.with_context(|| format!("writing {}", self.file.display()))?)
     }
 }

@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions: what the types derive, and the rules that span fields.
 
 use kube::CustomResourceExt;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{ElasticCluster, ElasticClusterLedger};
 
@@ -87,7 +87,14 @@ pub fn cluster_definition() -> Value {
         at(spec, &format!("/properties/{path}"))[keyword] = json!(bound);
     }
     // With its descriptions the pod's schema comes near the size at which `kubectl apply` refuses an object.
-    forget_descriptions(at(spec, "/properties/template/properties"));
+    edit_objects(at(spec, "/properties/template/properties"), &|schema| {
+        schema.retain(|name, value| name != "description" || !value.is_string());
+    });
+    // The API server then drops a null, as from an empty `replicas:`. Stored, it would break the scale subresource.
+    edit_objects(root, &|schema| {
+        schema.remove("nullable");
+        schema.get_mut("enum").and_then(Value::as_array_mut).into_iter().for_each(|it| it.retain(Value::is_string));
+    });
     definition
 }
 
@@ -109,9 +116,9 @@ fn at<'a>(value: &'a mut Value, pointer: &str) -> &'a mut Value {
     value.pointer_mut(pointer).unwrap_or_else(|| panic!("the derived definition has no {pointer}"))
 }
 
-fn forget_descriptions(schema: &mut Value) {
-    if let Value::Object(fields) = schema {
-        fields.retain(|name, value| name != "description" || !value.is_string());
-        fields.values_mut().for_each(forget_descriptions);
+fn edit_objects(value: &mut Value, edit: &impl Fn(&mut Map<String, Value>)) {
+    if let Value::Object(fields) = value {
+        edit(fields);
+        fields.values_mut().for_each(|value| edit_objects(value, edit));
     }
 }

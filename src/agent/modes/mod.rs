@@ -1,65 +1,113 @@
-//! What to run, for each `process.mode`.
+//! What to run, for each `process.mode`. No I/O and no clock.
 
 mod per_rank;
 mod per_shard;
 mod per_worker;
 mod sidecar;
 
-use std::{io, path::PathBuf, time::Instant};
+use std::{io, time::Instant};
 
-use super::{
-    Session,
-    process::{Change, Exit, Launch, Processes},
-};
-use crate::protocol::{Assignment, FailureReason, Mode, ProcessFailure, ShardId};
+use super::{Exit, Session};
+use crate::protocol::{Assignment, Checkpoint, FailureReason, Mode, ProcessFailure, ShardId, Token};
 
-/// Keeps the processes in line with the lease. A process's key is its shard, its local rank, or 0.
-pub(super) trait Supervisor {
-    /// Starts and stops processes. Returns when to call again, apart from the session's own deadlines.
+/// The running copies of the user's command, by [`Part::key`].
+pub trait Workload {
+    fn start(&mut self, part: Part, assignment: &Assignment) -> io::Result<()>;
+
+    /// Sends SIGTERM, once, and SIGKILL at the earliest deadline that it is ever given.
+    fn stop(&mut self, key: u32, kill_at: Instant);
+
+    fn stop_all(&mut self, kill_at: Instant);
+
+    /// Sets when every process is killed should the agent not get to stop it in time.
+    fn expire_at(&mut self, expiry: Option<Instant>);
+
+    fn contains(&self, key: u32) -> bool;
+
+    fn is_empty(&self) -> bool;
+}
+
+/// What one process is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Worker,
+    Rank { rank: u32, local_rank: u32 },
+    Shard { shard: ShardId, token: Token, checkpoint: Option<Checkpoint> },
+}
+
+pub enum Change {
+    Started,
+    Ended {
+        exit: Exit,
+        /// It had been told to stop.
+        asked: bool,
+        /// What a shard's process left in its file, up to one byte over the limit.
+        checkpoint: Option<Checkpoint>,
+    },
+}
+
+/// Keeps a workload in line with the lease, in whichever mode the operator names.
+pub struct Supervision {
+    sidecar: bool,
+    current: Option<(Mode, Box<dyn Supervisor>)>,
+}
+
+trait Supervisor {
     fn supervise(
         &mut self,
         session: &mut Session,
-        workload: &mut Workload,
+        workload: &mut dyn Workload,
         now: Instant,
     ) -> io::Result<Option<Instant>>;
 
-    /// Returns a shard that has a new checkpoint to store.
     fn handle_change(&mut self, key: u32, change: Change, session: &mut Session, now: Instant) -> Option<ShardId>;
 }
 
-/// The user's command, and its running copies.
-pub(super) struct Workload {
-    pub command: Vec<String>,
-    pub cluster: String,
-    pub agent_url: String,
-    /// For the files that are shared with the processes.
-    pub directory: PathBuf,
-    pub first_master_port: u16,
-    pub processes: Processes<u32>,
-}
+impl Supervision {
+    pub fn new(sidecar: bool) -> Self {
+        Self { sidecar, current: None }
+    }
 
-pub(super) fn supervisor(mode: Mode, workload: &Workload) -> Box<dyn Supervisor> {
-    match mode {
-        _ if workload.command.is_empty() => Box::new(sidecar::Sidecar),
-        Mode::PerWorker => Box::new(per_worker::PerWorker),
-        Mode::PerRank => Box::<per_rank::PerRank>::default(),
-        Mode::PerShard => Box::<per_shard::PerShard>::default(),
+    /// Starts and stops processes. Returns when to call again, apart from the session's own deadlines.
+    pub fn supervise(
+        &mut self,
+        session: &mut Session,
+        workload: &mut dyn Workload,
+        now: Instant,
+    ) -> io::Result<Option<Instant>> {
+        let named = session.lease.assignment().map(|assignment| assignment.process.mode);
+        let Some(mode) = named.or(self.current.as_ref().map(|(mode, _)| *mode)) else { return Ok(None) };
+        let (first, supervisor) = self.current.get_or_insert_with(|| {
+            let supervisor: Box<dyn Supervisor> = match mode {
+                _ if self.sidecar => Box::new(sidecar::Sidecar),
+                Mode::PerWorker => Box::new(per_worker::PerWorker),
+                Mode::PerRank => Box::<per_rank::PerRank>::default(),
+                Mode::PerShard => Box::<per_shard::PerShard>::default(),
+            };
+            (mode, supervisor)
+        });
+        if *first != mode {
+            return Err(io::Error::other("the cluster was recreated with another mode"));
+        }
+        let bound = mode != Mode::PerWorker || !session.lease.holding().is_empty();
+        workload.expire_at(session.lease.ends().filter(|_| bound));
+        supervisor.supervise(session, workload, now)
+    }
+
+    /// Returns a shard that has a new checkpoint to store.
+    pub fn handle_change(&mut self, key: u32, change: Change, session: &mut Session, now: Instant) -> Option<ShardId> {
+        self.current.as_mut()?.1.handle_change(key, change, session, now)
     }
 }
 
-impl Workload {
-    fn start(&mut self, key: u32, assignment: &Assignment, variables: Vec<(&str, String)>) -> io::Result<()> {
-        let launch = Launch {
-            command: self.command.clone(),
-            signal_command_only: false,
-            grace_after_success: assignment.process.stop_grace(),
-            grace_after_failure: assignment.process.failure_grace(),
-        };
-        self.processes.start(key, &launch, |command| {
-            command.env("EC_CLUSTER", &self.cluster).env("EC_AGENT_URL", &self.agent_url);
-            command.env("EC_WORKER", assignment.worker.as_str()).env("EC_EPOCH", assignment.epoch.to_string());
-            command.envs(variables);
-        })
+impl Part {
+    /// Tells apart the processes of one worker.
+    pub fn key(&self) -> u32 {
+        match self {
+            Self::Worker => 0,
+            Self::Rank { local_rank, .. } => *local_rank,
+            Self::Shard { shard, .. } => shard.0,
+        }
     }
 }
 

@@ -2,23 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Read},
-    path::PathBuf,
+    io,
     time::{Duration, Instant},
 };
 
 use tracing::{debug, warn};
 
-use super::{Change, Session, ShardId, Supervisor, Workload, failure_of};
+use super::{Change, Part, Session, ShardId, Supervisor, Workload, failure_of};
 use crate::{
     agent::lease::Usage,
     engine::back_off,
-    protocol::{Checkpoint, Duty, ProcessFailure, Token, limits},
+    protocol::{Duty, ProcessFailure, Token, limits},
 };
 
 /// A process that ran this long was not in a crash loop.
 const STEADY: Duration = Duration::from_secs(60);
+/// Starting a process takes a few milliseconds, in which no heartbeat is sent and no deadline kept.
+const STARTS_AT_ONCE: u32 = 16;
 
 #[derive(Default)]
 pub(super) struct PerShard {
@@ -32,16 +32,13 @@ struct Run {
     /// How many in a row have ended unasked.
     crashes: u32,
     not_before: Instant,
-    file: PathBuf,
-    /// What the file was filled with.
-    filled: Vec<u8>,
 }
 
 impl Supervisor for PerShard {
     fn supervise(
         &mut self,
         session: &mut Session,
-        workload: &mut Workload,
+        workload: &mut dyn Workload,
         now: Instant,
     ) -> io::Result<Option<Instant>> {
         let lease = &mut session.lease;
@@ -50,29 +47,25 @@ impl Supervisor for PerShard {
             lease.tenures().filter_map(|(duty, it)| Some((Option::from(duty)?, it.token))).collect();
         self.runs.retain(|shard, run| held.get(shard) == Some(&run.token));
 
-        let mut next_start = None;
+        let (mut next_start, mut starts) = (None, 0);
         for (shard, token) in held {
             let (duty, earlier) = (Duty::Shard(shard), self.runs.get(&shard));
             if let Some(deadline) = lease.stop_by(duty, now) {
-                workload.processes.stop(shard.0, deadline);
+                workload.stop(shard.0, deadline);
             } else if let Some(later) = earlier.map(|run| run.not_before).filter(|at| *at > now) {
                 next_start = Some(next_start.map_or(later, |other: Instant| other.min(later)));
-            } else if !workload.processes.contains(shard.0) {
+            } else if !workload.contains(shard.0) {
+                starts += 1;
+                if starts > STARTS_AT_ONCE {
+                    next_start = Some(now);
+                    continue;
+                }
                 debug!("starting shard {shard} with token {token}");
                 lease.take_up(duty, Usage::Starting, now);
-                let checkpoint = lease.tenure(duty).and_then(|tenure| tenure.checkpoint.as_ref());
-                let filled = checkpoint.map(|checkpoint| checkpoint.bytes().to_vec()).unwrap_or_default();
-                let file = workload.directory.join(format!("checkpoint-{shard}"));
-                fs::write(&file, &filled)?;
-                let variables = vec![
-                    ("EC_SHARD", shard.to_string()),
-                    ("EC_SHARD_COUNT", assignment.shard_count.to_string()),
-                    ("EC_SHARD_TOKEN", token.to_string()),
-                    ("EC_CHECKPOINT_FILE", file.display().to_string()),
-                ];
-                workload.start(shard.0, &assignment, variables)?;
+                let checkpoint = lease.tenure(duty).and_then(|tenure| tenure.checkpoint.clone());
+                workload.start(Part::Shard { shard, token, checkpoint }, &assignment)?;
                 let crashes = earlier.map_or(0, |run| run.crashes);
-                self.runs.insert(shard, Run { token, began: now, crashes, not_before: now, file, filled });
+                self.runs.insert(shard, Run { token, began: now, crashes, not_before: now });
             }
         }
         Ok(next_start)
@@ -82,12 +75,11 @@ impl Supervisor for PerShard {
         let (shard, duty) = (ShardId(key), Duty::Shard(ShardId(key)));
         let limit = limits::checkpoint_bytes(session.lease.assignment()?.shard_count);
         let (run, tenure) = (self.runs.get_mut(&shard)?, session.lease.tenure_mut(duty)?);
-        let Change::Ended { exit, asked } = change else {
+        let Change::Ended { exit, asked, checkpoint: written } = change else {
             tenure.usage = Usage::Running;
             return None;
         };
         tenure.usage = Usage::Unused;
-        let written = run.written(limit);
         match &written {
             Some(checkpoint) if checkpoint.bytes().len() <= limit => tenure.keep(checkpoint.clone()),
             Some(oversized) => {
@@ -106,15 +98,5 @@ impl Supervisor for PerShard {
             }
         }
         written.filter(|it| it.bytes().len() <= limit && session.lease.stop_by(duty, now).is_none()).map(|_| shard)
-    }
-}
-
-impl Run {
-    /// What the process left in its file, up to one byte over the limit. An empty file is no checkpoint: that is
-    /// what a process leaves when it is killed between truncating and writing.
-    fn written(&self, limit: usize) -> Option<Checkpoint> {
-        let mut bytes = Vec::new();
-        File::open(&self.file).ok()?.take(limit as u64 + 1).read_to_end(&mut bytes).ok()?;
-        (!bytes.is_empty() && bytes != self.filled).then(|| Checkpoint::new(bytes))
     }
 }

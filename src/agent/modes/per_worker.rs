@@ -4,7 +4,7 @@ use std::{io, time::Instant};
 
 use tracing::warn;
 
-use super::{Change, Session, ShardId, Supervisor, Workload, failure_of};
+use super::{Change, Part, Session, ShardId, Supervisor, Workload, failure_of};
 use crate::agent::Departure;
 
 pub(super) struct PerWorker;
@@ -13,25 +13,25 @@ impl Supervisor for PerWorker {
     fn supervise(
         &mut self,
         session: &mut Session,
-        workload: &mut Workload,
+        workload: &mut dyn Workload,
         now: Instant,
     ) -> io::Result<Option<Instant>> {
         let lease = &session.lease;
         if let Some(kept) = lease.holding().iter().find(|it| lease.stop_by(it.duty, now).is_some_and(|at| at <= now)) {
             warn!("killing the process, which has kept {} past its time", kept.duty);
-            workload.processes.stop_all(now);
+            workload.stop_all(now);
         }
         if let Some(deadline) = session.departs_by() {
-            workload.processes.stop_all(deadline);
-        } else if let Some(assignment) = lease.assignment().filter(|_| workload.processes.is_empty()) {
-            workload.start(0, assignment, Vec::new())?;
+            workload.stop_all(deadline);
+        } else if let Some(assignment) = lease.assignment().filter(|_| workload.is_empty()) {
+            workload.start(Part::Worker, assignment)?;
         }
         Ok(None)
     }
 
     /// The worker ends with its process, as a container would, unless it was the agent that ended the process.
     fn handle_change(&mut self, _: u32, change: Change, session: &mut Session, now: Instant) -> Option<ShardId> {
-        if let Change::Ended { exit, asked } = change {
+        if let Change::Ended { exit, asked, .. } = change {
             session.lease.put_down_all();
             if !asked {
                 session.depart(Departure { exit_code: exit.code, failure: failure_of(exit) }, now);

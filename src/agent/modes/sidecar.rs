@@ -9,7 +9,7 @@ pub(super) struct Sidecar;
 impl Supervisor for Sidecar {
     /// A confirmed grant is never released on the application's behalf. It is held until the operator gives up on
     /// this worker, and then the operator waits for the lease to run out.
-    fn supervise(&mut self, session: &mut Session, _: &mut Workload, now: Instant) -> io::Result<Option<Instant>> {
+    fn supervise(&mut self, session: &mut Session, _: &mut dyn Workload, now: Instant) -> io::Result<Option<Instant>> {
         if session.departs_by().is_some_and(|deadline| deadline <= now) && !session.lease.holding().is_empty() {
             session.abandon(now);
         }

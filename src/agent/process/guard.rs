@@ -1,7 +1,7 @@
 //! The guard: runs one command, and exits when the last of its descendants has.
 //!
-//! Its standard input is a socket to its parent. The first line is a [`Launch`]. A second line asks the command to
-//! stop. The end of the input, for whatever reason, has everything killed.
+//! Its standard input is a socket to its parent. The first line is a [`Launch`], and the others are [`Order`]s.
+//! The end of the input, for whatever reason, has everything killed.
 
 use std::{
     io::{self, BufRead, BufReader, ErrorKind, Write},
@@ -9,6 +9,7 @@ use std::{
         fd::AsFd,
         unix::{net::UnixStream, process::CommandExt},
     },
+    path::Path,
     process::{Command, Stdio},
     sync::atomic::{AtomicBool, Ordering},
     thread,
@@ -21,17 +22,18 @@ use nix::{
         signal::{Signal, kill, killpg},
         wait::{WaitStatus, wait},
     },
+    time::ClockId,
     unistd::Pid,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::tree;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub command: Vec<String>,
-    /// Send SIGTERM to the command alone, as to a container, instead of to every descendant.
-    pub signal_command_only: bool,
+    /// The command is this binary's arguments, and stands for a container: SIGTERM goes to it alone.
+    pub container: bool,
     /// From SIGTERM to SIGKILL for what the command leaves behind when it exits unasked with 0.
     pub grace_after_success: Duration,
     /// The same when it fails.
@@ -47,12 +49,21 @@ pub struct Exit {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
-    Started,
-    Ended(Exit),
+pub(super) enum Order {
+    Terminate,
+    /// Kill everything when [`uptime`] reaches this, unless told otherwise first. So the lease holds even if the
+    /// parent is frozen or stuck.
+    ExpireAt(Option<Duration>),
 }
 
-static ASKED: AtomicBool = AtomicBool::new(false);
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Started,
+    Ended { exit: Exit, ordered: bool },
+}
+
+/// The command is being stopped on the parent's orders.
+static ORDERED: AtomicBool = AtomicBool::new(false);
 
 impl Exit {
     pub(super) fn killed() -> Self {
@@ -60,42 +71,82 @@ impl Exit {
     }
 }
 
+/// The clock that parent and guard share.
+pub(super) fn uptime() -> Duration {
+    ClockId::CLOCK_MONOTONIC.now().expect("every Unix has a monotonic clock").into()
+}
+
 /// The whole life of a guard process.
 pub fn guard() -> io::Result<()> {
     let mut parent = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut orders = BufReader::new(parent.try_clone()?).lines();
-    let launch: Launch = serde_json::from_str(&orders.next().ok_or(ErrorKind::UnexpectedEof)??)?;
+    let mut orders = BufReader::new(parent.try_clone()?);
+    let launch: Launch = read(&mut orders)?;
     let (program, arguments) = launch.command.split_first().ok_or(ErrorKind::InvalidInput)?;
     // A parent that is gone hears nothing, and its end of the socket has everything killed.
-    let mut report = |report| writeln!(parent, "{}", serde_json::json!(report)).unwrap_or(());
+    let mut report = |report: Report| write(&mut parent, &report).unwrap_or(());
     tree::adopt_orphans()?;
 
-    let exit = match Command::new(program).args(arguments).stdin(Stdio::null()).process_group(0).spawn() {
+    let mut command = if launch.container { own_binary(program)? } else { Command::new(program) };
+    let exit = match command.args(arguments).stdin(Stdio::null()).process_group(0).spawn() {
         Err(error) => {
             let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             Exit { code, start_error: Some(format!("{program}: {error}")) }
         }
         Ok(child) => {
-            let command = Pid::from_raw(child.id().cast_signed());
+            let (command, container) = (Pid::from_raw(child.id().cast_signed()), launch.container);
             report(Report::Started);
-            let command_only = launch.signal_command_only;
             thread::spawn(move || {
-                if let Some(Ok(_)) = orders.next() {
-                    ASKED.store(true, Ordering::SeqCst);
-                    if command_only {
-                        kill(command, Signal::SIGTERM).unwrap_or(())
-                    } else {
-                        signal_all(command, Signal::SIGTERM)
-                    }
-                }
-                orders.take_while(Result::is_ok).for_each(drop);
+                let _ = obey(orders, command, container);
+                ORDERED.store(true, Ordering::SeqCst);
                 kill_all(command)
             });
             Exit { code: outlive(command, &launch), start_error: None }
         }
     };
-    report(Report::Ended(exit));
+    report(Report::Ended { exit, ordered: ORDERED.load(Ordering::SeqCst) });
     Ok(())
+}
+
+/// Runs a subcommand of this binary, even if its file has since been replaced by a new build.
+pub(super) fn own_binary(subcommand: &str) -> io::Result<Command> {
+    let path = std::env::current_exe()?;
+    let mut command = Command::new(if path.exists() { &path } else { Path::new("/proc/self/exe") });
+    command.arg(subcommand);
+    Ok(command)
+}
+
+pub(super) fn write(socket: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
+    socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+}
+
+fn read<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>) -> io::Result<T> {
+    let mut line = String::new();
+    socket.read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// Returns when everything must be killed: at the end of the input, or at the expiry.
+fn obey(mut orders: BufReader<UnixStream>, command: Pid, container: bool) -> io::Result<()> {
+    let mut expiry: Option<Duration> = None;
+    loop {
+        // Orders that are already there are read first, as one of them may put the expiry off.
+        let left = expiry.map(|at| at.saturating_sub(uptime()).max(Duration::from_micros(1)));
+        // A long timeout on a socket is coarse, so it is waited out in short steps.
+        orders.get_ref().set_read_timeout(left.map(|left| left.min(Duration::from_secs(2))))?;
+        match read(&mut orders) {
+            Ok(Order::ExpireAt(at)) => expiry = at,
+            Ok(Order::Terminate) => {
+                ORDERED.store(true, Ordering::SeqCst);
+                if container {
+                    kill(command, Signal::SIGTERM).unwrap_or(())
+                } else {
+                    signal_all(command, Signal::SIGTERM)
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock && expiry.is_some_and(|at| uptime() < at) => {}
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 /// Waits until no descendant is left, and returns the command's exit code.
@@ -109,7 +160,7 @@ fn outlive(command: Pid, launch: &Launch) -> i32 {
             _ => continue,
         };
         // A wrapper that was asked to stop may well die before the program that is still saving its work.
-        if launch.signal_command_only || !ASKED.load(Ordering::SeqCst) {
+        if launch.container || !ORDERED.load(Ordering::SeqCst) {
             let grace = if exit_code == 0 { launch.grace_after_success } else { launch.grace_after_failure };
             thread::spawn(move || {
                 signal_all(command, Signal::SIGTERM);

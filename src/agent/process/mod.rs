@@ -8,7 +8,7 @@ mod tree;
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
+    io,
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream, unix::process::CommandExt},
     process::Command,
@@ -27,14 +27,15 @@ use tokio::{
     time::sleep_until,
 };
 
-use self::guard::Report;
 pub use self::guard::{Exit, Launch, guard};
+use self::guard::{Order, Report, own_binary, uptime, write};
 
 pub struct Processes<K> {
     children: BTreeMap<K, Child>,
     /// Each guard's reports, and then `None` when it is gone.
     reports: SelectAll<BoxStream<'static, (K, Option<Report>)>>,
     child_exits: unix::Signal,
+    expiry: Option<Instant>,
 }
 
 struct Child {
@@ -48,7 +49,7 @@ struct Child {
 
 pub enum Change {
     Started,
-    /// `asked` says that [`Processes::stop`] came first.
+    /// `asked` says that it was stopped, or expired.
     Ended {
         exit: Exit,
         asked: bool,
@@ -63,17 +64,19 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
             children: BTreeMap::new(),
             reports: SelectAll::new(),
             child_exits: unix::signal(SignalKind::child())?,
+            expiry: None,
         })
     }
 
     /// `prepare` sets the environment, directory and output, which the command inherits.
     pub fn start(&mut self, key: K, launch: &Launch, prepare: impl FnOnce(&mut Command)) -> io::Result<()> {
         let (mut control, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(std::env::current_exe()?);
-        prepare(command.arg("guard").stdin(OwnedFd::from(theirs)).process_group(0));
+        let mut command = own_binary("guard")?;
+        prepare(command.stdin(OwnedFd::from(theirs)).process_group(0));
         let guard = Pid::from_raw(command.spawn()?.id().cast_signed());
         drop(command);
-        writeln!(control, "{}", serde_json::to_string(launch)?)?;
+        write(&mut control, launch)?;
+        write(&mut control, &expiry_order(self.expiry))?;
 
         control.set_nonblocking(true)?;
         let lines = BufReader::new(tokio::net::UnixStream::from_std(control.try_clone()?)?).lines();
@@ -90,13 +93,21 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
         let Some(child) = self.children.get_mut(&key) else { return };
         if !std::mem::replace(&mut child.asked, true) {
             // If the guard is gone, its reports are about to say so.
-            let _ = child.control.write_all(b"\n");
+            let _ = write(&mut child.control, &Order::Terminate);
         }
         child.kill_at = Some(child.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
     }
 
     pub fn stop_all(&mut self, kill_at: Instant) {
         self.children.keys().copied().collect::<Vec<_>>().into_iter().for_each(|key| self.stop(key, kill_at));
+    }
+
+    /// Has the guards kill everything at this time, even if this process is in no state to tell them then.
+    pub fn expire_at(&mut self, expiry: Option<Instant>) {
+        if std::mem::replace(&mut self.expiry, expiry) != expiry {
+            let order = expiry_order(expiry);
+            self.children.values_mut().for_each(|child| write(&mut child.control, &order).unwrap_or(()));
+        }
     }
 
     pub fn contains(&self, key: K) -> bool {
@@ -130,7 +141,7 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
                     let child = self.children.get_mut(&key).expect("a child is kept until its guard is gone");
                     match report {
                         Some(Report::Started) => return (key, Change::Started),
-                        Some(Report::Ended(exit)) => child.exit = Some(exit),
+                        Some(Report::Ended { exit, ordered }) => (child.exit, child.asked) = (Some(exit), child.asked || ordered),
                         None => child.guard = None,
                     }
                 }
@@ -145,4 +156,9 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
         let guards: Vec<_> = self.children.values().filter_map(|child| child.guard).collect();
         tree::signal_descendants(Signal::SIGKILL, &guards)
     }
+}
+
+/// The clocks are read in the order that errs towards an earlier time.
+fn expiry_order(expiry: Option<Instant>) -> Order {
+    Order::ExpireAt(expiry.map(|at| uptime() + at.saturating_duration_since(Instant::now())))
 }
