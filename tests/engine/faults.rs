@@ -1,0 +1,239 @@
+//! What the simulator does to a cluster.
+
+use std::time::Duration;
+
+use elastic_cluster::engine::Source;
+use serde_json::json;
+
+use crate::world::{Node, PodId, World, template};
+
+type Fault = fn(&mut World);
+
+const FAULTS: &[Fault] = &[
+    bad_network,
+    cut_a_link,
+    cut_off_a_pod,
+    split_brain,
+    split_brain_on_a_write,
+    crash_on_a_write,
+    end_a_replica,
+    freeze_something,
+    stall_a_watch,
+    end_a_pod,
+    end_a_process,
+    resize,
+    edit_the_spec,
+    change_the_timeout,
+    delete_the_lease,
+    lose_the_ledger,
+    recreate_the_resource,
+];
+
+/// A minute of faults. Each run draws on a few kinds only, so that each kind gets to pile up and to meet each other.
+pub fn unleash(world: &mut World) {
+    let kinds: Vec<_> = (0..world.rng.usize(2..6)).map(|_| FAULTS[world.rng.usize(..FAULTS.len())]).collect();
+    let (end, pace) = (world.now + Duration::from_secs(60), [1.0, 4.0, 12.0][world.rng.usize(..3)]);
+    while world.now < end {
+        kinds[world.rng.usize(..kinds.len())](world);
+        if let Some(run) = some_run(world) {
+            world.store_checkpoints(run);
+        }
+        let pause = world.between(0.0, pace).as_secs_f64();
+        world.run_for(pause);
+    }
+    // The faults that mend themselves do so, before the rest are mended.
+    world.run_for(10.0);
+}
+
+pub fn heal(world: &mut World) {
+    world.log(|| "healing".into());
+    world.api.after_next_write = None;
+    world.network.heal();
+    world.edit(json!({"suspend": false}));
+    (0..world.replica_count()).for_each(|replica| world.start_replica(replica));
+}
+
+pub fn has_template(world: &World) -> bool {
+    world.settings().source != Source::Selector
+}
+
+fn bad_network(world: &mut World) {
+    let [loss, repetition, lateness] = [0.3, 0.3, 0.7].map(|most| most * world.rng.f64());
+    world.log(|| format!("loss {loss:.2}, repetition {repetition:.2}, lateness {lateness:.2}"));
+    (world.network.loss, world.network.repetition, world.network.lateness) = (loss, repetition, lateness);
+    resize(world);
+}
+
+fn cut_a_link(world: &mut World) {
+    let replica = Node::Replica(some_replica(world));
+    let other = some_pod(world).filter(|_| world.rng.bool()).map_or(Node::Api, Node::Pod);
+    let link = if world.rng.bool() { (replica, other) } else { (other, replica) };
+    let time = world.between(0.0, 30.0);
+    cut_for(world, link, time);
+}
+
+fn cut_off_a_pod(world: &mut World) {
+    let Some(pod) = some_pod(world).map(Node::Pod) else { return };
+    let time = world.between(0.0, 25.0);
+    world.log(|| format!("cut off {pod:?} for {time:?}"));
+    world.network.isolated.insert(pod);
+    world.after(time, move |world| _ = world.network.isolated.remove(&pod));
+}
+
+fn split_brain(world: &mut World) {
+    if let Some(leader) = world.leader() {
+        strand(world, leader);
+    }
+}
+
+/// The write lands, and its answer is lost. A worker that is cut off meanwhile gives it a grant to remove.
+fn split_brain_on_a_write(world: &mut World) {
+    let Some(pod) = some_pod(world).map(Node::Pod) else { return };
+    let links: Vec<_> = (0..world.replica_count()).map(|replica| (pod, Node::Replica(replica))).collect();
+    links.iter().for_each(|link| cut_for(world, *link, Duration::from_secs(25)));
+    world.api.after_next_write = Some(Box::new(move |world, leader| {
+        world.network.cut.remove(&(pod, Node::Replica(leader)));
+        strand(world, leader);
+    }));
+}
+
+/// The leader loses the API server but not its workers, and each worker sees the other replicas come and go.
+fn strand(world: &mut World, leader: usize) {
+    let (leader, time) = (Node::Replica(leader), world.between(5.0, 45.0));
+    let others: Vec<_> = (0..world.replica_count()).map(Node::Replica).filter(|other| *other != leader).collect();
+    for other in others.iter().chain([&Node::Api]) {
+        cut_for(world, (leader, *other), time);
+        cut_for(world, (*other, leader), time);
+    }
+    for (pod, other) in
+        world.running_pods().into_iter().flat_map(|pod| others.iter().map(move |it| (Node::Pod(pod), *it)))
+    {
+        for link in [(pod, other), (other, pod)] {
+            let from = if world.rng.bool() { Duration::ZERO } else { world.between(4.0, 9.0) };
+            if world.rng.u8(..3) > 0 {
+                world.after(from, move |world| cut_for(world, link, time));
+            }
+        }
+    }
+}
+
+fn crash_on_a_write(world: &mut World) {
+    world.api.after_next_write = Some(Box::new(|world, leader| {
+        world.crash_replica(leader);
+        restart_later(world, leader);
+    }));
+    resize(world);
+}
+
+fn end_a_replica(world: &mut World) {
+    let replica = some_replica(world);
+    if world.rng.bool() {
+        world.crash_replica(replica)
+    } else {
+        world.stop_replica(replica)
+    }
+    restart_later(world, replica);
+}
+
+fn freeze_something(world: &mut World) {
+    let nodes = [Node::Api, Node::Replica(some_replica(world)), some_pod(world).map_or(Node::Api, Node::Pod)];
+    let (node, time) = (nodes[world.rng.usize(..3)], world.between(0.0, 25.0));
+    world.freeze(node, time);
+}
+
+fn stall_a_watch(world: &mut World) {
+    let (replica, time) = (some_replica(world), world.between(0.0, 20.0));
+    world.log(|| format!("stall the watch of replica {replica} for {time:?}"));
+    world.stall_watch(replica, time);
+}
+
+fn end_a_pod(world: &mut World) {
+    let Some(pod) = some_pod(world) else { return };
+    let way = world.rng.usize(..3);
+    world.log(|| format!("{} pod {pod}", ["kill", "delete", "force-delete"][way]));
+    [World::kill_pod, World::delete_pod, World::force_delete_pod][way](world, pod);
+}
+
+fn end_a_process(world: &mut World) {
+    if let Some(run) = some_run(world) {
+        world.exit_run(run, 1);
+    }
+}
+
+fn resize(world: &mut World) {
+    let size = world.rng.u32(2..5);
+    if has_template(world) {
+        world.edit(json!({"replicas": size}));
+    } else if world.rng.bool() {
+        world.edit(json!({"maxWorkers": size}));
+    } else {
+        world.deployment = size as usize;
+    }
+}
+
+fn edit_the_spec(world: &mut World) {
+    let number = world.rng.u32(1..7);
+    match world.rng.u8(..4) {
+        0 => world.edit(json!({"suspend": number < 4})),
+        1 if has_template(world) => world.edit(json!({"template": template(&number.to_string())})),
+        2 if world.settings().shards.is_some() => world.edit(json!({"shards": {"count": number}})),
+        _ => world.request_restart(),
+    }
+}
+
+fn change_the_timeout(world: &mut World) {
+    let timeout = [2, 2, 10, 40][world.rng.usize(..4)];
+    world.edit(json!({"tolerance": {"heartbeatTimeoutSeconds": timeout}}));
+}
+
+fn delete_the_lease(world: &mut World) {
+    world.log(|| "delete the Lease".into());
+    world.api.lease = None;
+}
+
+fn lose_the_ledger(world: &mut World) {
+    match world.api.ledger.clone().filter(|_| world.rng.bool()) {
+        Some(backup) => {
+            let age = world.between(0.0, 10.0);
+            world.after(age, move |world| world.restore_ledger(&backup));
+        }
+        None => world.delete_ledger(),
+    }
+}
+
+/// Often several times within a second, which is all that a creation time tells apart.
+fn recreate_the_resource(world: &mut World) {
+    for _ in 0..world.rng.u8(1..4) {
+        world.delete_resource();
+        world.create_resource();
+        let pause = world.between(0.0, 1.5).as_secs_f64();
+        world.run_for(pause);
+    }
+}
+
+fn cut_for(world: &mut World, link: (Node, Node), time: Duration) {
+    world.log(|| format!("cut {link:?} for {time:?}"));
+    world.network.cut.insert(link);
+    world.after(time, move |world| _ = world.network.cut.remove(&link));
+}
+
+fn restart_later(world: &mut World, replica: usize) {
+    let pause = world.between(0.0, 8.0);
+    world.after(pause, move |world| world.start_replica(replica));
+}
+
+/// The leader, more often than not.
+fn some_replica(world: &mut World) -> usize {
+    let any = world.rng.usize(..world.replica_count());
+    world.leader().filter(|_| world.rng.bool()).unwrap_or(any)
+}
+
+fn some_pod(world: &mut World) -> Option<PodId> {
+    let pods = world.running_pods();
+    world.rng.choice(pods)
+}
+
+fn some_run(world: &mut World) -> Option<usize> {
+    let alive: Vec<_> = (0..world.runs.len()).filter(|run| world.runs[*run].ended.is_none()).collect();
+    world.rng.choice(alive)
+}

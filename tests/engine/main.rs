@@ -1,0 +1,12 @@
+//! The rules, on a virtual clock: stories with a known ending, and a simulator that makes up its own.
+
+mod faults;
+mod ledger;
+mod operator;
+mod ranks;
+mod shards;
+mod simulation;
+mod stability;
+mod succession;
+mod tolerance;
+mod world;

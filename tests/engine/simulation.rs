@@ -1,0 +1,157 @@
+//! Random faults against the whole protocol. A failure names its seed, and replays from it:
+//!
+//! ```text
+//! SIMULATOR_SEEDS=1234..1235 SIMULATOR_TRACE=1 cargo test --test engine simulation -- --nocapture
+//! ```
+
+use std::{
+    env, iter, panic,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+use elastic_cluster::{
+    agent::Part,
+    protocol::{Duty, Mode},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    faults,
+    world::{Behaviour, Node, World, seconds, spec},
+};
+
+#[test]
+fn the_promises_hold_under_any_faults_and_the_cluster_then_settles() {
+    for_each_seed(|seed| {
+        let mut world = random_world(seed);
+        world.run_for(15.0);
+        faults::unleash(&mut world);
+        faults::heal(&mut world);
+        world.run_until("P6: the cluster settles", |world| {
+            world.now > world.api.last_change + seconds(25.0) && is_whole(world)
+        });
+    });
+}
+
+#[test]
+fn an_outage_of_the_operator_or_the_api_server_stops_no_worker_and_is_charged_to_none() {
+    for_each_seed(|seed| {
+        let mut world =
+            World::new(seed, spec(random_spec(seed, json!({"tolerance": {"heartbeatTimeoutSeconds": 10}}))));
+        (world.drift, world.deployment) = (0.005, deployment(&world));
+        world.start(2);
+        world.settle();
+        let (runs, epoch) = (world.runs.len(), world.epoch());
+        let duties = |world: &World| world.alive().map(|run| run.duties.clone()).collect::<Vec<_>>();
+        let before = duties(&world);
+        for _ in 0..3 {
+            let pause = world.between(0.0, 1.0).as_secs_f64();
+            world.run_for(pause);
+            let leader = world.leader().unwrap();
+            let time = world.between(1.0, 30.0);
+            match world.rng.u8(..6) {
+                0 => world.crash_replica(leader),
+                1 => world.stop_replica(leader),
+                2 => world.freeze(Node::Replica(leader), time),
+                3 => world.freeze(Node::Api, time),
+                4 => world.network.isolated.extend([Node::Replica(leader)]),
+                _ => world.network.sever(Node::Replica(leader), Node::Api),
+            }
+            world.run_for(time.as_secs_f64());
+            world.network.heal();
+            world.start_replica(leader);
+            world.run_for(12.0);
+        }
+        assert_eq!((world.runs.len(), duties(&world)), (runs, before), "P5: work was stopped");
+        assert_eq!((world.epoch(), world.summary().failures.total), (epoch, 0), "P5: a worker was blamed");
+    });
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let history = || {
+        let mut world = random_world(7);
+        faults::unleash(&mut world);
+        (world.events, world.runs.iter().map(|run| (run.pod, run.began, run.ended)).collect::<Vec<_>>())
+    };
+    let first = history();
+    assert!(!first.1.is_empty());
+    assert_eq!(first, history());
+}
+
+fn for_each_seed(simulate: fn(u64)) {
+    let seeds = env::var("SIMULATOR_SEEDS").unwrap_or("0..40".into());
+    let (first, end) = seeds.split_once("..").expect("SIMULATOR_SEEDS is a range, such as 0..1000");
+    let (next, failed) = (AtomicU64::new(first.parse().unwrap()), Mutex::new(Vec::new()));
+    let seeds = iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+    let seeds = seeds.take_while(|seed| *seed < end.parse().unwrap() && failed.lock().unwrap().is_empty());
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                let failure = seeds.clone().find(|seed| panic::catch_unwind(|| simulate(*seed)).is_err());
+                failed.lock().unwrap().extend(failure);
+            });
+        }
+    });
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "failed with the seeds {failed:?}");
+}
+
+pub fn random_world(seed: u64) -> World {
+    let mut rng = fastrand::Rng::with_seed(!seed);
+    let timeout = [2, 4, 10, 10][rng.usize(..4)];
+    let fields =
+        json!({"tolerance": {"heartbeatTimeoutSeconds": timeout, "onExceeded": "Degrade", "resetAfterSeconds": 5}});
+    let mut world = World::new(seed, spec(random_spec(seed, fields)));
+    world.log(|| format!("{:?}", world.settings()));
+    world.deployment = deployment(&world);
+    world.outage_tolerance = seconds([6.0, 15.0][rng.usize(..2)]);
+    world.drift = 0.008;
+    let collective = world.settings().process.mode == Mode::PerRank && rng.bool();
+    world.behaviour = Behaviour { stubborn: rng.bool(), saving: rng.f64() * rng.f64() * 3.0, collective };
+    world.start([1, 2, 2, 3][rng.usize(..4)]);
+    world
+}
+
+fn random_spec(seed: u64, mut fields: Value) -> Value {
+    let mut rng = fastrand::Rng::with_seed(seed.rotate_left(32));
+    let mode = ["PerShard", "PerShard", "PerWorker", "PerRank"][rng.usize(..4)];
+    fields["process"] = json!({"mode": mode, "stopGraceSeconds": rng.u32(1..6)});
+    fields["stability"] =
+        json!({"windowSeconds": rng.u32(..3), "replacementWaitSeconds": rng.u32(..4).saturating_sub(2) * 3});
+    fields["succession"] = json!({"resumption": if rng.bool() { "Original" } else { "Never" }});
+    (fields["minWorkers"], fields["maxWorkers"]) = (json!(rng.u32(1..3)), json!(4));
+    if mode != "PerRank" {
+        fields["shards"] = json!({"count": rng.u32(1..7)});
+    } else if rng.bool() {
+        fields["process"]["onLeaseLoss"] = json!("Stop");
+    }
+    if rng.u8(..3) == 0 {
+        (fields["template"], fields["selector"]) = (Value::Null, json!({"matchLabels": {"app": "demo"}}));
+    } else {
+        fields["replicas"] = json!(3);
+    }
+    fields
+}
+
+fn deployment(world: &World) -> usize {
+    if faults::has_template(world) { 0 } else { 3 }
+}
+
+/// The summary says that all is as the spec asks, and the processes bear it out.
+fn is_whole(world: &World) -> bool {
+    let Some(summary) = world.try_summary().filter(|it| it.idle.is_none() && it.pending.is_none()) else {
+        return false;
+    };
+    let settings = world.settings();
+    let size = if faults::has_template(world) { settings.wanted } else { settings.wanted.min(world.deployment as u32) };
+    let shards = world.alive().flat_map(|run| run.duties.keys()).filter(|duty| **duty != Duty::Coordinator);
+    let ranks = world.alive().filter(|run| matches!(run.part, Part::Rank { .. }) && run.epoch == summary.epoch);
+    summary.world_size == size
+        && shards.count() as u32 == settings.shard_count()
+        && (settings.process.mode != Mode::PerRank || ranks.count() as u32 == size)
+}

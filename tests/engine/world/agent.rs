@@ -1,0 +1,169 @@
+//! An agent's loop, and the application behind it.
+
+use std::{rc::Rc, time::Instant};
+
+use elastic_cluster::{
+    agent::{Departure, Reply, Session, Supervision, Usage, Workload},
+    protocol::{Checkpoint, Duty, GlobalState, Mode, PublishState, Register, StoreCheckpoint},
+};
+use serde_json::Value;
+
+use super::{
+    Node, PodId, World,
+    checks::Source,
+    clock::Clock,
+    host::{Message, Responder},
+    processes::Processes,
+};
+
+pub(super) struct Agent {
+    /// Tells this run of the container from others.
+    pub life: u64,
+    pub clock: Clock,
+    pub session: Session,
+    pub supervision: Supervision,
+    pub processes: Processes,
+    /// Who gave the last answer that was taken in.
+    pub source: Option<Source>,
+    timer: Option<Instant>,
+}
+
+impl World {
+    pub fn global_state(&self, pod: PodId) -> Option<GlobalState> {
+        self.machines[&pod].agent.as_ref()?.session.lease.global_state().cloned()
+    }
+
+    /// As the application does through the local API.
+    pub fn publish_state(&mut self, pod: PodId, value: &Value) {
+        let session = &mut self.agent(pod).expect("it runs").session;
+        let run_id = session.run_id();
+        let tenure = session.lease.tenure_mut(Duty::Coordinator).expect("it is the coordinator");
+        let value = serde_json::from_str(&value.to_string()).unwrap();
+        let request = PublishState { run_id, term: tenure.token, sequence: tenure.next_write(), value };
+        let replica = session.replica();
+        self.call_operator(pod, replica, Message::State(request), |_, _, _| {});
+    }
+
+    /// Has a run store a checkpoint for each of its shards. Checkpoints are numbers that only rise.
+    pub fn store_checkpoints(&mut self, run: usize) {
+        let (pod, duties) = (self.runs[run].pod, self.runs[run].duties.clone());
+        for duty in duties.into_keys() {
+            let number = self.unique();
+            let (Duty::Shard(shard), Some(Agent { session, .. })) = (duty, self.agent(pod)) else { continue };
+            let (run_id, replica) = (session.run_id(), session.replica());
+            let Some(tenure) = session.lease.tenure_mut(duty) else { continue };
+            let checkpoint = Checkpoint::new(number.to_string());
+            tenure.keep(checkpoint.clone());
+            let request = StoreCheckpoint { run_id, token: tenure.token, sequence: tenure.next_write(), checkpoint };
+            let token = request.token;
+            self.call_operator(pod, replica, Message::Checkpoint(shard, request), move |world, reply, source| {
+                if let (Ok(_), Some(source)) = (reply, source) {
+                    world.checks.acknowledge(source, shard, token, number);
+                }
+            });
+        }
+    }
+
+    pub(super) fn agent(&mut self, pod: PodId) -> Option<&mut Agent> {
+        self.machines.get_mut(&pod)?.agent.as_mut()
+    }
+
+    pub(super) fn start_agent(&mut self, pod: PodId) {
+        let (life, clock) = (self.unique(), self.new_clock());
+        let identity =
+            Register { run_id: life.to_string().into(), started_at: Some(self.time()), ..Register::default() };
+        let (session, processes) = (Session::new(identity, clock.read(self.now)), Processes::new(self.behaviour));
+        let agent =
+            Agent { life, clock, session, supervision: Supervision::new(false), processes, source: None, timer: None };
+        self.machines.get_mut(&pod).unwrap().agent = Some(agent);
+        self.on(Node::Pod(pod), Default::default(), move |world| world.turn(pod));
+    }
+
+    pub(super) fn signal_agent(&mut self, pod: PodId) {
+        let now = self.now;
+        self.agent(pod).into_iter().for_each(|agent| agent.session.depart(Departure::default(), agent.clock.read(now)));
+        self.turn(pod);
+    }
+
+    /// One turn of the agent's loop.
+    pub(super) fn turn(&mut self, pod: PodId) {
+        self.use_grants(pod);
+        let time = self.now;
+        let Some(agent) = self.agent(pod) else { return };
+        let (life, now) = (agent.life, agent.clock.read(time));
+        let next_start = agent.supervision.supervise(&mut agent.session, &mut agent.processes, now).unwrap();
+        let call = agent.session.poll_call(!agent.processes.is_empty(), now);
+        if let Some(code) = agent.session.exit_code() {
+            return self.end_container(pod, code);
+        }
+        let deadline = next_start.into_iter().chain(agent.session.deadline(now)).min();
+        if let Some(deadline) = deadline.filter(|deadline| agent.timer.is_none_or(|timer| *deadline < timer)) {
+            agent.timer = Some(deadline);
+            let delay = agent.clock.until(deadline, time);
+            self.on(Node::Pod(pod), delay, move |world| {
+                if world.agent(pod).is_some_and(|agent| agent.timer.take_if(|it| *it == deadline).is_some()) {
+                    world.turn(pod);
+                }
+            });
+        }
+        self.carry_out_signals(pod);
+
+        let Some(call) = call.map(Rc::new) else { return };
+        let (replica, message) = (call.attempt.replica.clone(), Message::Session(call.request.clone()));
+        self.call_operator(pod, replica, message, move |world, reply, source| {
+            if let (Ok(Some(answer)), Some(source)) = (&reply, source) {
+                world.check_answer(pod, answer, source);
+            }
+            let time = world.now;
+            let Some(agent) = world.agent(pod).filter(|agent| agent.life == life) else { return };
+            let revision = reply.as_ref().ok().and_then(|answer| Some(answer.as_ref()?.revision));
+            agent.session.handle_reply(&call, reply, agent.clock.read(time));
+            if revision == Some(agent.session.lease.revision()) {
+                let deposed =
+                    agent.source.zip(source).is_some_and(|(old, new)| old.deposed && old.resource == new.resource);
+                agent.source = source.map(|source| Source { deposed: source.deposed || deposed, ..source });
+            }
+            world.turn(pod);
+        });
+    }
+
+    /// Under PerWorker the application confirms what it is granted, and releases what is revoked.
+    fn use_grants(&mut self, pod: PodId) {
+        let (time, number) = (self.now, self.unique());
+        let Some(agent) = self.agent(pod) else { return };
+        let (now, stubborn, lease) =
+            (agent.clock.read(time), agent.processes.behaviour.stubborn, &mut agent.session.lease);
+        let per_worker = lease.assignment().is_some_and(|it| it.process.mode == Mode::PerWorker);
+        let Some(run) = agent.processes.run(0).filter(|_| per_worker) else { return };
+        let (mut taken, mut released) = (Vec::new(), Vec::new());
+        for (duty, usage, checkpoint) in
+            lease.tenures().map(|(duty, it)| (duty, it.usage, it.checkpoint.clone())).collect::<Vec<_>>()
+        {
+            if usage == Usage::Unused {
+                taken.extend(lease.take_up(duty, Usage::Running, now).map(|token| (duty, token, checkpoint)));
+            } else if lease.stop_by(duty, now).is_some() && !stubborn {
+                lease.tenure_mut(duty).unwrap().keep(Checkpoint::new(number.to_string()));
+                lease.put_down(duty);
+                released.push(duty);
+            }
+        }
+        self.runs[run].duties.retain(|duty, _| !released.contains(duty));
+        taken.into_iter().for_each(|(duty, token, checkpoint)| self.act_on(run, duty, token, checkpoint.as_ref()));
+    }
+
+    fn call_operator(
+        &mut self,
+        pod: PodId,
+        replica: Option<String>,
+        message: Message,
+        replied: impl FnOnce(&mut Self, Reply, Option<Source>) + Clone + 'static,
+    ) {
+        let replica = replica.map_or_else(|| self.rng.usize(..self.replicas.len()), |address| address.parse().unwrap());
+        let (here, there) = (Node::Pod(pod), Node::Replica(replica));
+        let respond: Responder = Rc::new(move |world, reply, source| {
+            let replied = replied.clone();
+            world.send(there, here, move |world| replied(world, reply, source));
+        });
+        self.send(here, there, move |world| world.serve(replica, pod, message, respond, false));
+    }
+}

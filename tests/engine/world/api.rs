@@ -1,0 +1,165 @@
+//! The objects in the API server, and what users and Kubernetes itself do to them.
+
+use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
+
+use elastic_cluster::{
+    engine::{Pod, Record, Settings},
+    kubernetes::election::{self, Claim},
+};
+use jiff::Timestamp;
+
+use super::{PodId, World};
+
+#[derive(Default)]
+pub struct Api {
+    pub lease: Option<election::Record>,
+    pub ledger: Option<Ledger>,
+    pub ledger_writes: u32,
+    /// If present, takes every write.
+    pub history: Option<Vec<Record>>,
+    pub refuses_ledger_writes: bool,
+    /// Runs once, just after the next write of the ledger has landed and before it is answered.
+    pub after_next_write: Option<Box<dyn FnOnce(&mut World, usize)>>,
+    /// When the ledger, the resource or a pod last changed.
+    pub last_change: Duration,
+    pub(super) watched: Rc<Watched>,
+    first_ledger: Option<u64>,
+}
+
+/// What a leader watches.
+#[derive(Clone, Default)]
+pub(super) struct Watched {
+    pub version: u64,
+    pub resource: Option<(u64, Settings)>,
+    /// Each with the UID of the resource that made it, if one did.
+    pub pods: BTreeMap<PodId, (Option<u64>, Pod)>,
+    pub deleted_ledger: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Ledger {
+    pub uid: u64,
+    pub owner: Option<u64>,
+    pub created: Timestamp,
+    pub record: Option<Arc<Record>>,
+}
+
+impl Api {
+    pub fn is_suspended(&self) -> bool {
+        self.watched.resource.as_ref().is_some_and(|(_, settings)| settings.is_suspended())
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.watched.pods.values().map(|(_, pod)| pod)
+    }
+
+    pub fn pod_ids(&self) -> Vec<PodId> {
+        self.watched.pods.keys().copied().collect()
+    }
+
+    fn resource_uid(&self) -> Option<u64> {
+        self.watched.resource.as_ref().map(|(uid, _)| *uid)
+    }
+}
+
+impl World {
+    pub fn create_resource(&mut self) {
+        let resource = (self.unique(), self.settings());
+        self.log(|| format!("create resource {}", resource.0));
+        self.api.first_ledger = None;
+        self.change(|watched| watched.resource = Some(resource));
+    }
+
+    /// What it owned is collected a little later.
+    pub fn delete_resource(&mut self) {
+        let Some(uid) = self.api.resource_uid() else { return };
+        self.log(|| format!("delete resource {uid}"));
+        self.change(|watched| watched.resource = None);
+        let delay = self.between(0.0, 2.0);
+        self.after(delay, move |world| {
+            if world.api.ledger.as_ref().is_some_and(|ledger| ledger.owner == Some(uid)) {
+                world.delete_ledger();
+            }
+        });
+    }
+
+    pub fn delete_ledger(&mut self) {
+        self.log(|| "delete the ledger".into());
+        let deleted = self.api.ledger.take().map(|ledger| ledger.uid);
+        self.change(|watched| watched.deleted_ledger = deleted);
+    }
+
+    /// As a backup tool does it: a new object, with no owner, and the old content.
+    pub fn restore_ledger(&mut self, copy: &Ledger) {
+        self.delete_ledger();
+        self.api.ledger =
+            Some(Ledger { uid: self.unique(), owner: None, created: self.time(), record: copy.record.clone() });
+    }
+
+    pub fn restore_record(&mut self, record: Record) {
+        self.api.ledger =
+            Some(Ledger { uid: self.unique(), owner: None, created: self.time(), record: Some(record.into()) });
+    }
+
+    /// Makes a record the resource's own ledger, so that its members are taken over and not dropped as a copy's are.
+    pub fn open_in_place(&mut self, record: Record) {
+        let mut json = serde_json::json!(record);
+        json["home"] = format!("{}/{}", self.api.resource_uid().unwrap(), self.serial + 1).into();
+        self.restore_record(serde_json::from_str(&json.to_string()).unwrap());
+    }
+
+    pub(super) fn apply_spec(&mut self) {
+        let settings = self.settings();
+        self.change(|watched| watched.resource.iter_mut().for_each(|resource| resource.1 = settings.clone()));
+    }
+
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut Watched)) {
+        let watched = Rc::make_mut(&mut self.api.watched);
+        change(watched);
+        watched.version += 1;
+        self.api.last_change = self.now;
+        (0..self.replicas.len()).for_each(|replica| self.after(Duration::ZERO, move |world| world.catch_up(replica)));
+    }
+
+    pub(super) fn write_lease(&mut self, holder: Option<String>, claim: Claim) -> Option<election::Record> {
+        if self.api.lease.as_ref().map(|lease| &lease.version) != claim.over.as_ref() {
+            return None;
+        }
+        let version = self.unique().to_string();
+        let uid = self.api.lease.take().map_or_else(|| version.clone(), |lease| lease.uid);
+        self.api.lease = Some(election::Record { uid, version, holder, longest_lease: claim.longest_lease });
+        self.api.lease.clone()
+    }
+
+    /// Returns the resource's ledger, made if need be, and whether it has had another.
+    pub(super) fn open_ledger(&mut self, resource: u64) -> Option<(Ledger, bool)> {
+        self.api.resource_uid().filter(|uid| *uid == resource)?;
+        self.api.ledger.take_if(|ledger| ledger.owner.is_some_and(|owner| owner != resource));
+        let empty = Ledger { uid: self.unique(), owner: Some(resource), created: self.time(), record: None };
+        let ledger = self.api.ledger.get_or_insert(empty).clone();
+        let replaces_lost = *self.api.first_ledger.get_or_insert(ledger.uid) != ledger.uid;
+        Some((ledger, replaces_lost))
+    }
+
+    /// Compare-and-swap. Returns whether `next` is stored, by this call or an earlier one, or nothing on an error.
+    pub(super) fn write_ledger(&mut self, replica: usize, known: &Ledger, next: &Ledger) -> Option<bool> {
+        let holds = |ledger: &Ledger| {
+            self.api.ledger.as_ref().is_some_and(|it| it.uid == ledger.uid && it.record == ledger.record)
+        };
+        if self.api.refuses_ledger_writes {
+            return None;
+        }
+        if !holds(known) {
+            return Some(holds(next));
+        }
+        self.api.ledger = Some(next.clone());
+        self.api.ledger_writes += 1;
+        self.api.last_change = self.now;
+        self.api.history.iter_mut().for_each(|history| history.extend(next.record.as_deref().cloned()));
+        self.check_write(next);
+        if let Some(fault) = self.api.after_next_write.take() {
+            fault(self, replica);
+        }
+        Some(true)
+    }
+}

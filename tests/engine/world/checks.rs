@@ -1,0 +1,140 @@
+//! The promises that must hold at every step, judged by what workers are told and what their processes do.
+
+use std::collections::{BTreeMap, HashMap};
+
+use elastic_cluster::protocol::{Answer, Checkpoint, Duty, Epoch, Revision, ShardId, Token};
+
+use super::{Node, PodId, Run, World, api::Ledger, seconds};
+
+/// Where an answer came from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Source {
+    pub resource: u64,
+    pub ledger: u64,
+    /// The Lease named another replica at the time.
+    pub deposed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Checks {
+    /// Numbers all writes, by ledger and revision, in the order in which they landed.
+    landed: HashMap<(u64, Revision), usize>,
+    /// Each token that was announced: the write that stored it, and its holder.
+    tokens: BTreeMap<(Duty, Token), (usize, PodId)>,
+    epochs: HashMap<(u64, Epoch), Membership>,
+    /// The newest acknowledged checkpoint, by ledger and shard, and the token that it was written under.
+    acknowledged: HashMap<(u64, ShardId), (u64, Token)>,
+    /// The spec has had another shard count, which discards checkpoints.
+    pub resharded: bool,
+}
+
+struct Membership {
+    world_size: u32,
+    coordinator: Option<String>,
+    ranks: HashMap<u32, PodId>,
+}
+
+impl Checks {
+    pub fn acknowledge(&mut self, source: Source, shard: ShardId, token: Token, checkpoint: u64) {
+        let newest = self.acknowledged.entry((source.ledger, shard)).or_default();
+        *newest = (checkpoint, token).max(*newest);
+    }
+}
+
+impl World {
+    pub(super) fn check_write(&mut self, ledger: &Ledger) {
+        let (revision, order) = (ledger.record.as_ref().unwrap().revision(), self.checks.landed.len());
+        assert!(
+            self.checks.landed.insert((ledger.uid, revision), order).is_none(),
+            "P2: revision {revision} is written twice"
+        );
+    }
+
+    /// Returns the number of the write.
+    pub(super) fn check_stored(&self, source: Source, revision: Revision) -> usize {
+        let landed = self.checks.landed.get(&(source.ledger, revision));
+        *landed.unwrap_or_else(|| panic!("P3: revision {revision} is announced and not stored"))
+    }
+
+    pub(super) fn check_answer(&mut self, pod: PodId, answer: &Answer, source: Source) {
+        self.check_stored(source, answer.revision);
+        let assignment = &answer.assignment;
+        for grant in &assignment.grants {
+            let (duty, token) = (grant.duty, grant.token);
+            let write = self.check_stored(source, Revision(token.0));
+            let tokens = &mut self.checks.tokens;
+            assert!(token.0 < 1 << 53, "P2: {token} does not fit in 53 bits");
+            assert!(
+                *tokens.entry((duty, token)).or_insert((write, pod)) == (write, pod),
+                "P2: {duty} has {token} twice"
+            );
+            let below = tokens.range((duty, Token(0))..(duty, token)).next_back();
+            let above = tokens.range((duty, Token(token.0 + 1))..=(duty, Token(u64::MAX))).next();
+            let rising = below.is_none_or(|(_, it)| it.0 < write) && above.is_none_or(|(_, it)| it.0 > write);
+            assert!(rising, "P2: the tokens of {duty} fall, around {token}");
+        }
+
+        // At its end a cluster has no members, in the epoch that it had.
+        let (epoch, world_size) = (assignment.epoch, assignment.world_size);
+        let Some(rank) = assignment.rank else { return };
+        let coordinator = assignment.coordinator.as_ref().map(|it| it.pod.clone());
+        let first = Membership { world_size, coordinator: coordinator.clone(), ranks: HashMap::new() };
+        let seen = self.checks.epochs.entry((source.ledger, epoch)).or_insert(first);
+        assert!(
+            seen.world_size == world_size && seen.coordinator == coordinator,
+            "P4: epoch {epoch} is seen in two ways"
+        );
+        assert!(rank < world_size, "P4: rank {rank} of {world_size}");
+        assert!(*seen.ranks.entry(rank).or_insert(pod) == pod, "P4: rank {rank} has two pods in epoch {epoch}");
+        assert!(
+            seen.ranks.values().filter(|it| **it == pod).count() == 1,
+            "P4: pod {pod} has two ranks in epoch {epoch}"
+        );
+        assert!((rank == 0) == (assignment.position == Some(1)), "P4: the coordinator does not have rank 0");
+    }
+
+    pub(super) fn check_sole_holder(&mut self, run: usize, duty: Duty) {
+        let new = &self.runs[run];
+        let same_keys = |other: &Run| {
+            let resharded = self.shard_count(other) != self.shard_count(new) && duty != Duty::Coordinator;
+            other.duties.keys().any(|it| *it == duty || (resharded && *it != Duty::Coordinator))
+        };
+        let rivals =
+            self.alive().filter(|other| other.pod != new.pod && other.exclusive && new.exclusive && same_keys(other));
+        let Some(rival) = rivals.into_iter().find(|rival| !self.is_excused(rival, new) && !self.is_excused(new, rival))
+        else {
+            return;
+        };
+        let (one, other) = (new.pod, rival.pod);
+        panic!("P1: at {:?} pods {one} and {other} both act on {duty}", self.now);
+    }
+
+    pub(super) fn check_checkpoint(&mut self, run: usize, duty: Duty, token: Token, checkpoint: Option<&Checkpoint>) {
+        let (Duty::Shard(shard), Some(source)) = (duty, self.source_of(&self.runs[run])) else { return };
+        let Some((newest, under)) = self.checks.acknowledged.get(&(source.ledger, shard)) else { return };
+        let found = checkpoint.map_or(0, |it| str::from_utf8(it.bytes()).unwrap().parse().unwrap());
+        assert!(
+            found >= *newest || token < *under || self.checks.resharded,
+            "P3: {duty} starts from {found}, after {newest} was acknowledged"
+        );
+    }
+
+    /// The two stated limits: a process that is frozen, or has just thawed and is being killed; and a resource that
+    /// was recreated behind a leader that is cut off.
+    fn is_excused(&self, run: &Run, other: &Run) -> bool {
+        let thaw = self.network.frozen_until.get(&Node::Pod(run.pod));
+        let recreated = self
+            .source_of(run)
+            .zip(self.source_of(other))
+            .is_some_and(|(old, new)| old.deposed && old.resource < new.resource);
+        recreated || thaw.is_some_and(|thaw| self.now < *thaw + seconds(0.02))
+    }
+
+    fn source_of(&self, run: &Run) -> Option<Source> {
+        self.machines[&run.pod].agent.as_ref()?.source
+    }
+
+    fn shard_count(&self, run: &Run) -> Option<u32> {
+        Some(self.machines[&run.pod].agent.as_ref()?.session.lease.assignment()?.shard_count)
+    }
+}

@@ -1,0 +1,153 @@
+//! Pods: making them, running their containers, reporting how those end, and deleting them.
+
+use elastic_cluster::engine::{Ending, Note, Pod, PodOrders, Source};
+
+use super::{Node, PodId, World, agent::Agent, api::Watched, seconds};
+
+/// A pod's life on its node, which can go on after its object is gone.
+pub(super) struct Machine {
+    pub name: String,
+    pub agent: Option<Agent>,
+    /// A Deployment's pod has its container started again.
+    restarts: bool,
+    scheduled: bool,
+    terminating: bool,
+}
+
+impl World {
+    /// The pods whose containers run.
+    pub fn running_pods(&self) -> Vec<PodId> {
+        self.machines.iter().filter(|(_, machine)| machine.agent.is_some()).map(|(id, _)| *id).collect()
+    }
+
+    pub fn delete_pod(&mut self, id: PodId) {
+        self.report(id, |pod| pod.terminating = true);
+        self.terminate(id);
+    }
+
+    /// The object goes at once, whether or not the container has stopped.
+    pub fn force_delete_pod(&mut self, id: PodId) {
+        self.change(|watched| drop(watched.pods.remove(&id)));
+        self.terminate(id);
+    }
+
+    /// SIGKILL to the container's first process.
+    pub fn kill_pod(&mut self, id: PodId) {
+        self.end_container(id, 137);
+    }
+
+    pub fn report(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
+        self.change(|watched| watched.pods.get_mut(&id).into_iter().next().map(|(_, pod)| change(pod)).unwrap_or(()));
+    }
+
+    pub(super) fn carry_out(&mut self, orders: &PodOrders, seen: &Watched) {
+        let Some((owner, settings)) = &seen.resource else { return };
+        let Source::Template { hash } = &settings.source else { return };
+        for (_, uid) in &orders.delete {
+            self.delete_pod(uid.as_str().parse().unwrap());
+        }
+        for slot in &orders.create {
+            let name = slot.pod_name(&settings.name);
+            if self.api.pods().all(|pod| pod.name != name) {
+                self.create_pod(
+                    Some(*owner),
+                    Pod { name, slot: Some(*slot), template_hash: hash.clone(), ..Pod::default() },
+                );
+            }
+        }
+    }
+
+    /// The scheduler, the garbage collector and the Deployment's controller.
+    pub(super) fn keep_pods(&mut self) {
+        let watched = self.api.watched.clone();
+        let resource = watched.resource.as_ref().map(|(uid, _)| *uid);
+        let staying = watched.pods.iter().filter(|(_, (_, pod))| !pod.terminating);
+        let deployed: Vec<_> = staying.clone().filter(|(_, (owner, _))| owner.is_none()).map(|(id, _)| *id).collect();
+        let orphans = staying.filter(|(_, (owner, _))| owner.is_some() && *owner != resource).map(|(id, _)| id);
+        orphans.chain(deployed.iter().skip(self.deployment)).for_each(|id| self.delete_pod(*id));
+        for _ in deployed.len()..self.deployment {
+            let name = format!("app-{}", self.serial);
+            self.create_pod(None, Pod { name, ..Pod::default() });
+        }
+        watched.pods.keys().for_each(|id| self.schedule(*id));
+        self.after(seconds(1.0), Self::keep_pods);
+    }
+
+    pub(super) fn end_container(&mut self, id: PodId, code: i32) {
+        if self.machines.get_mut(&id).and_then(|machine| machine.agent.take()).is_none() {
+            return;
+        }
+        self.log(|| format!("pod {id}: the container ends with {code}"));
+        self.end_runs_of(id);
+        let (witnessed, delay) = (Some(self.time()), self.between(0.2, 0.8));
+        let machine = &self.machines[&id];
+        let for_good = !machine.restarts || machine.terminating;
+        if !for_good {
+            let pause = self.between(0.0, 3.0);
+            self.after(pause, move |world| world.start_container(id));
+        }
+        self.tell_api(id, delay, move |world| {
+            let ended = Ending { witnessed, for_good, exit_code: Some(code), ..Ending::default() };
+            world.report(id, |pod| pod.ended = Some(ended));
+            world.after(seconds(0.5), move |world| world.remove_if_done(id));
+        });
+    }
+
+    fn create_pod(&mut self, owner: Option<u64>, pod: Pod) {
+        let id = self.unique() as PodId;
+        self.log(|| format!("pod {id} is made as {}", pod.name));
+        let (name, restarts) = (pod.name.clone(), owner.is_none());
+        self.machines.insert(id, Machine { name, agent: None, restarts, scheduled: false, terminating: false });
+        self.change(|watched| drop(watched.pods.insert(id, (owner, pod))));
+        self.schedule(id);
+    }
+
+    fn schedule(&mut self, id: PodId) {
+        let Some((_, pod)) = self.api.watched.pods.get(&id).filter(|_| !self.machines[&id].scheduled) else { return };
+        let placed =
+            self.api.watched.pods.iter().filter(|(id, (_, pod))| self.machines[id].scheduled && pod.ended.is_none());
+        if placed.count() < self.capacity {
+            self.machines.get_mut(&id).unwrap().scheduled = true;
+            self.report(id, |pod| (pod.address, pod.trouble) = (Some(format!("pod-{id}")), None));
+            let delay = self.between(0.3, 1.5);
+            self.after(delay, move |world| world.start_container(id));
+        } else if pod.trouble.is_none() {
+            self.report(id, |pod| pod.trouble = Some(Note::new("Unschedulable", "0/2 nodes are available")));
+        }
+    }
+
+    fn start_container(&mut self, id: PodId) {
+        if self.machines.get(&id).is_some_and(|machine| !machine.terminating) {
+            self.start_agent(id);
+        }
+    }
+
+    fn terminate(&mut self, id: PodId) {
+        let delay = self.between(0.01, 0.3);
+        self.tell_api(id, delay, move |world| {
+            let Some(machine) = world.machines.get_mut(&id).filter(|machine| !machine.terminating) else { return };
+            machine.terminating = true;
+            world.on(Node::Pod(id), seconds(0.0), move |world| world.signal_agent(id));
+            world.after(seconds(45.0), move |world| world.kill_pod(id));
+            world.after(seconds(1.0), move |world| world.remove_if_done(id));
+        });
+    }
+
+    fn remove_if_done(&mut self, id: PodId) {
+        if self.machines.get(&id).is_some_and(|machine| machine.terminating && machine.agent.is_none()) {
+            self.change(|watched| drop(watched.pods.remove(&id)));
+            self.machines.remove(&id);
+        }
+    }
+
+    /// What needs the kubelet and the API server to speak waits until they can.
+    fn tell_api(&mut self, id: PodId, delay: std::time::Duration, task: impl FnOnce(&mut Self) + 'static) {
+        fn when_connected(world: &mut World, id: PodId, task: super::Task) {
+            if !world.network.isolated.contains(&Node::Pod(id)) {
+                return task(world);
+            }
+            world.on(Node::Api, seconds(1.0), move |world| when_connected(world, id, task));
+        }
+        self.on(Node::Api, delay, move |world| when_connected(world, id, Box::new(task)));
+    }
+}
