@@ -1,0 +1,113 @@
+"""A group of ranks re-forms, and keeps count of its failures."""
+
+import os
+
+from e2e.support import manifests
+from e2e.support.cluster import Cluster, condition
+from e2e.support.history import Run
+from e2e.support.kubectl import run
+from e2e.support.waiting import wait_for
+
+
+def start(cluster: Cluster, spec: dict) -> list[Run]:
+    cluster.apply(spec | {"minWorkers": 2})
+    return cluster.wait_for_ranks(3)
+
+
+def crash(cluster: Cluster, rank: Run, code: int, delay: float = 0) -> None:
+    order = f"sleep {delay}; echo {code} >/tmp/exit"
+    cluster.namespace.kubectl("exec", rank.pod, "--container=work", "--", "sh", "-c", order)
+
+
+def test_the_other_ranks_restart_without_a_killed_pod(cluster, nodes, record_seconds):
+    *others, victim = start(cluster, manifests.ranks())
+
+    killed = nodes.kill(cluster.namespace.pod(victim.pod))
+    ranks = cluster.wait_for_ranks(2, after_epoch=victim.token)
+
+    restarted = max(rank.first for rank in ranks)
+    record_seconds("from a rank's kill to the others running again", restarted - killed)
+    assert [rank.pod for rank in ranks] == [rank.pod for rank in others]
+    cluster.wait_for_ranks(3, after_epoch=victim.token)
+    failures = cluster.settle(3)["failures"]
+    assert (failures["total"], failures["last"]["worker"]) == (1, victim.worker)
+    assert cluster.history().violations() == []
+
+
+def test_the_other_ranks_restart_without_a_frozen_pod(cluster, nodes):
+    *others, victim = start(cluster, manifests.ranks())
+
+    with nodes.frozen(cluster.namespace.pod(victim.pod)):
+        ranks = cluster.wait_for_ranks(2, after_epoch=victim.token)
+        failures = cluster.wait_for_status("a charge", lambda it: it["failures"]["total"])
+        # A frozen process acts once more when it wakes, so the verdict comes before that.
+        assert cluster.history().violations() == []
+
+    assert [rank.pod for rank in ranks] == [rank.pod for rank in others]
+    last = failures["failures"]["last"]
+    assert (last["worker"], last["reason"]) == (victim.worker, "HeartbeatLost")
+
+
+def test_a_pod_that_stays_terminating_and_silent_is_replaced_and_cannot_return(cluster, nodes):
+    spec = manifests.ranks()
+    spec["template"]["spec"]["terminationGracePeriodSeconds"] = 600
+    victim = start(cluster, spec)[-1]
+
+    with nodes.frozen(cluster.namespace.pod(victim.pod)):
+        cluster.namespace.delete_pods(victim.pod)
+        ranks = cluster.wait_for_ranks(3, after_epoch=victim.token)
+        assert cluster.namespace.pod(victim.pod).is_terminating
+        assert cluster.history().violations() == []
+    wait_for("the old agent to exit", lambda: not cluster.namespace.get("pod", victim.pod))
+
+    assert victim.worker in {rank.worker for rank in ranks}
+    assert [run for run in cluster.history().runs(victim.first) if run.pod == victim.pod] == []
+    status = cluster.settle(3)
+    assert (status["epoch"], status["failures"]["total"]) == (ranks[0].token, 0)
+
+
+def test_a_crash_that_drags_its_peers_down_is_one_restart_charged_to_the_first(cluster):
+    spec = manifests.ranks(IGNORE_SIGTERM="yes")
+    spec["process"]["failureGraceSeconds"] = 60
+    second, third, first = start(cluster, spec)
+
+    crash(cluster, first, 137)
+    wait_for("the first exit", lambda: cluster.history() and first.exit_code)
+    crash(cluster, second, 1)
+    crash(cluster, third, 1, delay=2)
+    ranks = cluster.wait_for_ranks(3, after_epoch=first.token)
+
+    status = cluster.wait_for_status("the restart", lambda it: it["epoch"] > first.token)
+    assert status["epoch"] == ranks[0].token == first.token + 1
+    assert status["rescales"][-1]["type"] == "Restart"
+    failures = status["failures"]
+    assert failures["total"] == 1
+    assert (failures["last"]["worker"], failures["last"]["exitCode"]) == (first.worker, 137)
+    assert cluster.history().violations() == []
+
+
+def test_a_deleted_pod_is_not_charged_and_the_third_crash_fails_the_job_until_a_restart(cluster):
+    tolerance = {"maxConsecutiveFailures": 3, "resetAfterSeconds": 600}
+    ranks = start(cluster, manifests.ranks() | {"tolerance": tolerance})
+
+    cluster.namespace.delete_pods(ranks[1].pod)
+    ranks = cluster.wait_for_ranks(3, after_epoch=ranks[0].token)
+    assert cluster.settle(3)["failures"]["total"] == 0
+
+    for rank in (0, 1):
+        crash(cluster, ranks[rank], 1)
+        ranks = cluster.wait_for_ranks(3, after_epoch=ranks[0].token)
+    crash(cluster, ranks[2], 23)
+    status = cluster.wait_for_status("the job to fail", lambda it: it["phase"] == "Failed")
+
+    assert status["failures"]["consecutive"] == 3
+    failed = condition(status, "Failed")
+    assert failed["reason"] == "TooManyFailures"
+    assert f"{ranks[2].worker}: a process exited with code 23" in failed["message"]
+    wait_for("the agents to exit", lambda: not cluster.namespace.running_pods())
+
+    run(os.environ["EC_BINARY"], "restart", cluster.name, "--namespace", cluster.namespace.name)
+
+    cluster.wait_for_ranks(3, after_epoch=status["epoch"])
+    assert cluster.settle(3)["failures"]["consecutive"] == 0
+    assert cluster.history().violations() == []

@@ -1,0 +1,52 @@
+"""Shards follow planned changes."""
+
+import time
+from collections import Counter
+
+from e2e.support import manifests
+
+
+def test_growing_from_two_to_four_workers_moves_six_of_twelve_shards(cluster):
+    cluster.start(manifests.shards(replicas=2, count=12))
+    before = time.time()
+    cluster.patch({"stability": {"windowSeconds": 5}})
+
+    cluster.scale(4)
+    cluster.settle(4)
+
+    history = cluster.history()
+    assert len(history.runs(since=before)) == 6
+    assert list(Counter(run.pod for run in history.holders().values()).values()) == [3] * 4
+    assert history.violations() == []
+
+
+def test_two_resizes_inside_one_window_make_one_epoch(cluster):
+    before = cluster.start(manifests.shards(replicas=1))
+    # The window stays open for as long as the test needs, however slowly pods start.
+    cluster.patch({"stability": {"windowSeconds": 300, "maxWaitSeconds": 300}})
+
+    for replicas in (2, 3):
+        cluster.scale(replicas)
+        joined = f"{cluster.name}-{replicas - 1}-1"
+        cluster.namespace.kubectl("wait", f"pod/{joined}", "--for=create", "--timeout=2m")
+        cluster.namespace.kubectl("wait", f"pod/{joined}", "--for=condition=Ready", "--timeout=2m")
+    assert cluster.status()["epoch"] == before["epoch"]
+    cluster.patch({"stability": {"windowSeconds": 5}})
+    after = cluster.settle(3)
+
+    new = after["rescales"][len(before["rescales"]) :]
+    assert [(it["type"], it["from"], it["to"]) for it in new] == [("ScaleUp", 1, 3)]
+    assert after["epoch"] == before["epoch"] + 1
+    assert cluster.history().violations() == []
+
+
+def test_a_changed_template_replaces_every_pod_and_charges_nobody(cluster):
+    cluster.start(manifests.shards(VERSION="1"))
+
+    cluster.apply(manifests.shards(VERSION="2"))
+    status = cluster.settle(2)
+
+    for pod in cluster.namespace.running_pods():
+        assert {"name": "VERSION", "value": "2"} in pod.raw["spec"]["containers"][0]["env"]
+    assert status["failures"]["total"] == 0
+    assert cluster.history().violations() == []
