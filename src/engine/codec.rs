@@ -1,9 +1,9 @@
-//! The ledger's payload: JSON, gzipped, in base64. Gzip's checksum catches damage.
+//! The ledger's payload: JSON, compressed with Zstandard, in base64. The frame's checksum catches damage.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use zstd::{Decoder, bulk::Compressor};
 
 use super::Record;
 
@@ -24,9 +24,13 @@ pub enum DecodeError {
 impl Record {
     pub fn encode(&self) -> String {
         let json = serde_json::to_vec(self).expect("every key in a ledger is a string or a number");
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
-        let packed = gzip.write_all(&json).and_then(|()| gzip.finish()).expect("writing to memory cannot fail");
-        BASE64_STANDARD.encode(packed)
+        let pack = || {
+            // On a ledger's short records the fastest level is also the smallest.
+            let mut compressor = Compressor::new(1)?;
+            compressor.include_checksum(true)?;
+            compressor.compress(&json)
+        };
+        BASE64_STANDARD.encode(pack().expect("compressing in memory cannot fail"))
     }
 
     pub fn decode(payload: &str) -> Result<Self, DecodeError> {
@@ -35,7 +39,8 @@ impl Record {
         }
         let packed = BASE64_STANDARD.decode(payload).map_err(damaged)?;
         let mut json = Vec::new();
-        GzDecoder::new(&packed[..]).take(MAX_JSON_BYTES).read_to_end(&mut json).map_err(damaged)?;
+        let unpacked = Decoder::with_buffer(&packed[..]).map_err(damaged)?;
+        unpacked.take(MAX_JSON_BYTES).read_to_end(&mut json).map_err(damaged)?;
         let record: Self = serde_json::from_slice(&json).map_err(damaged)?;
         record.ledger.check().map_err(damaged)?;
         if record.revision.0 >= 1 << 53 {

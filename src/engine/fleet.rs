@@ -1,48 +1,12 @@
 //! Which pods a template cluster should have.
-//!
-//! Each pod's name is stored before the pod is made. However late the news of a pod is, and whoever leads by then,
-//! making it again only meets the same name.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::{cmp::Reverse, collections::BTreeMap, time::Instant};
 
 use super::{
-    Engine, MemberId, Pod, Source, back_off,
-    ledger::{Ledger, Member, Run, Slot},
+    Engine, MemberId, Pod, PodSlot, Source, back_off,
+    ledger::{Ledger, Member, Slot},
 };
-use crate::protocol::{PodUid, WorkerName, WorkerState};
-
-/// Names a template pod: the `serial`th pod of worker number `index`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PodSlot {
-    pub index: u32,
-    pub serial: u32,
-}
-
-impl PodSlot {
-    pub fn worker(self, cluster: &str) -> WorkerName {
-        format!("{cluster}-{}", self.index).into()
-    }
-
-    pub fn pod_name(self, cluster: &str) -> String {
-        format!("{cluster}-{}-{}", self.index, self.serial)
-    }
-
-    pub fn from_pod_name(cluster: &str, pod: &str) -> Option<Self> {
-        let (index, serial) = pod.strip_prefix(cluster)?.strip_prefix('-')?.split_once('-')?;
-        Some(Self { index: index.parse().ok()?, serial: serial.parse().ok()? })
-    }
-}
-
-/// What the driver should do to bring the pods in line with the stored ledger.
-#[derive(Debug, Default, PartialEq)]
-pub struct PodOrders {
-    pub create: Vec<PodSlot>,
-    pub delete: Vec<(String, PodUid)>,
-}
+use crate::protocol::{PodUid, WorkerState};
 
 /// How often a worker's pods have failed in quick succession.
 #[derive(Clone, Copy)]
@@ -62,33 +26,6 @@ struct Condition {
 type Fleet = BTreeMap<PodSlot, Condition>;
 
 impl Engine {
-    pub fn pod_orders(&self, now: Instant) -> PodOrders {
-        let Some(stored) = self.stored.as_ref().map(|view| view.ledger()).filter(|_| self.authority.may_change(now))
-        else {
-            return PodOrders::default();
-        };
-        let existing: BTreeSet<_> = self.pods.values().filter_map(|pod| pod.slot).collect();
-        let unborn = |pod: &PodSlot| {
-            let unused = self.ledger.slot(*pod).is_some_and(|slot| slot.member.is_none() && !slot.stillborn);
-            unused && !existing.contains(pod) && self.ledger.outcome.is_none()
-        };
-        // An ended pod's log may be what explains the end of the job.
-        let keep_logs = |ledger: &Ledger| ledger.outcome.is_some() || matches!(ledger.group.run, Run::Halting(_));
-        let unwanted = |pod: &Pod, ledger: &Ledger| {
-            pod.slot.is_some_and(|slot| ledger.slot(slot).is_none()) && !(pod.has_ended() && keep_logs(ledger))
-        };
-        let doomed = |pod: &Pod| !pod.terminating && unwanted(pod, stored) && unwanted(pod, &self.ledger);
-        PodOrders {
-            create: stored.pod_slots().filter(unborn).collect(),
-            delete: self
-                .pods
-                .iter()
-                .filter(|(_, pod)| doomed(pod))
-                .map(|(uid, pod)| (pod.name.clone(), uid.clone()))
-                .collect(),
-        }
-    }
-
     pub(super) fn keep_fleet(&mut self, now: Instant) {
         if self.settings.source == Source::Selector {
             return;
@@ -98,7 +35,7 @@ impl Engine {
             return;
         }
         let fleet: Fleet = self.pods.values().filter_map(|pod| Some((pod.slot?, self.condition(pod)))).collect();
-        let surge = self.roll(&fleet);
+        let surge = self.roll();
         self.resize_fleet(&fleet, self.settings.wanted as usize + usize::from(surge));
         for pod in self.ledger.pod_slots().collect::<Vec<_>>() {
             if self.needs_replacing(pod, fleet.get(&pod), now) {
@@ -110,11 +47,6 @@ impl Engine {
     /// A template pod registers once. Whatever ended that registration has had the pod replaced.
     pub(super) fn is_replaced(&self, pod: &Pod) -> bool {
         pod.slot.is_some_and(|slot| self.ledger.slot(slot).is_none_or(|slot| slot.member.is_some()))
-    }
-
-    pub(super) fn is_outdated(&self, pod: &Pod) -> bool {
-        let stale = pod.slot.and_then(|slot| self.ledger.slot(slot)).is_some_and(|slot| slot.stale);
-        matches!(&self.settings.source, Source::Template { hash } if stale || *hash != pod.template_hash)
     }
 
     pub(super) fn occupy_slot(&mut self, pod: &PodUid, member: MemberId) {
@@ -144,30 +76,6 @@ impl Engine {
             self.ledger.slots.entry(slot.index).and_modify(|slot| slot.stillborn = true);
             self.charge(self.failure(slot.worker(&self.settings.name), report, now), now);
         }
-    }
-
-    /// Retires active workers whose pods are out of date: ranks all at once, others one by one, each when an extra
-    /// pod stands ready to take its place. Returns whether that extra pod is needed.
-    fn roll(&mut self, fleet: &Fleet) -> bool {
-        let with = |outdated: bool, state: WorkerState| -> Vec<MemberId> {
-            let pods = self.ledger.pod_slots().filter(|pod| fleet.get(pod).is_some_and(|it| it.outdated == outdated));
-            let members = pods.filter_map(|pod| self.ledger.occupant(pod.index));
-            members.filter(|(_, member)| member.state == state).map(|(id, _)| id).collect()
-        };
-        let (old, ready) = (with(true, WorkerState::Active), with(false, WorkerState::Spare));
-        if self.is_ranked() {
-            if !old.is_empty() && self.ledger.line().all(|(_, member)| !member.finished) {
-                self.ledger.group.floor = 0;
-                old.into_iter().for_each(|id| self.leave(id));
-            }
-            return false;
-        }
-        let moving = self.ledger.grants().any(|(_, grant)| grant.revoked.is_some());
-        let last_in_line = self.ledger.group.line.iter().rev().find(|id| old.contains(id));
-        if let Some(id) = last_in_line.copied().filter(|_| !moving && !ready.is_empty()) {
-            self.leave(id);
-        }
-        old.iter().any(|id| self.ledger.members[id].is_active())
     }
 
     /// Active workers stay until the group lets them go, so only the others count as surplus.
@@ -205,7 +113,9 @@ impl Engine {
             (_, Some((_, WorkerState::Active))) => false,
             (None, _) => vacated,
             (Some(condition), _) if condition.terminating || condition.outdated => {
-                occupant.inspect(|(id, _)| self.leave(*id));
+                if let Some((id, _)) = occupant {
+                    self.leave(id);
+                }
                 true
             }
             (Some(condition), _) => (vacated || condition.ended) && self.may_replace_failed(pod.index, now),
@@ -228,20 +138,4 @@ impl Engine {
 fn next_slot(fleet: &Fleet, index: u32, serial: u32) -> Slot {
     let newest = fleet.range(PodSlot { index, serial }..=PodSlot { index, serial: u32::MAX }).next_back();
     Slot { serial: newest.map_or(serial, |(pod, _)| pod.serial).saturating_add(1), ..Slot::default() }
-}
-
-impl Ledger {
-    fn pod_slots(&self) -> impl Iterator<Item = PodSlot> {
-        self.slots.iter().map(|(&index, slot)| PodSlot { index, serial: slot.serial })
-    }
-
-    /// The slot of which this is the current pod.
-    fn slot(&self, pod: PodSlot) -> Option<&Slot> {
-        self.slots.get(&pod.index).filter(|slot| slot.serial == pod.serial)
-    }
-
-    fn occupant(&self, index: u32) -> Option<(MemberId, &Member)> {
-        let id = self.slots.get(&index)?.member?;
-        Some((id, self.members.get(&id)?))
-    }
 }

@@ -45,7 +45,9 @@ impl Engine {
         let member = &self.ledger.members[&id];
         let halts = self.is_ranked() && self.ledger.group.run != Run::Idle && member.is_active() && !member.finished;
         if halts {
-            failure.inspect(|failure| self.note_lost(&failure.worker));
+            if let Some(failure) = failure {
+                self.note_lost(&failure.worker);
+            }
             self.halt(failure.is_some(), failure.cloned().map_or(Cause::Blameless, Cause::Worker));
         }
         halts

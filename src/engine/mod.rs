@@ -20,7 +20,9 @@ mod opening;
 mod placement;
 mod pods;
 mod queries;
+mod rollout;
 mod settings;
+mod slots;
 mod stability;
 mod succession;
 mod summary;
@@ -40,12 +42,12 @@ pub use self::{
     authority::Authority,
     codec::{DecodeError, FORMAT_VERSION},
     commit::Announcement,
-    fleet::{PodOrders, PodSlot},
     heartbeat::Poll,
     ledger::{MemberId, Outcome, Record},
     opening::Opening,
     pods::{Ending, Pod},
     settings::{OnExceeded, Resumption, Settings, Shards, Source, Stability, Tolerance},
+    slots::{PodOrders, PodSlot},
     summary::{Note, Successor, Summary},
 };
 use self::{ledger::Ledger, liveness::Session, view::View};

@@ -96,7 +96,9 @@ impl Candidate {
     }
 
     fn close_hub(&self) {
-        self.hub.send_replace(None).iter().for_each(|hub| hub.close());
+        if let Some(hub) = self.hub.send_replace(None) {
+            hub.close();
+        }
     }
 
     async fn step(&self, election: &mut Election, lease: &mut Option<Lease>) -> Result<(), CallError> {

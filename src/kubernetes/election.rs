@@ -124,7 +124,9 @@ impl Election {
 
     /// A call failed. After an outage the leader gets a whole Lease in which to show that it is still there.
     pub fn handle_failure(&mut self, now: Instant) {
-        self.seen.iter_mut().for_each(|(_, since)| *since = now);
+        if let Some((_, since)) = &mut self.seen {
+            *since = now;
+        }
         self.current = false;
         self.next = now + LOOK;
     }

@@ -10,6 +10,7 @@ mod fleet;
 mod forwarding;
 mod identity;
 mod ledger_store;
+mod listeners;
 mod operator;
 mod pod_facts;
 mod pod_template;

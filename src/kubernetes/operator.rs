@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use axum::{Router, http::header::CONTENT_TYPE, middleware, routing::get};
+use axum::middleware;
 use futures::{FutureExt, future::select_all};
 use kube::{Api, Client, Config};
-use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+use tokio::{sync::watch, task::JoinSet, time::sleep};
 use tracing::info;
 use uuid::Uuid;
 
@@ -21,6 +21,7 @@ use super::{
     certificates::{Certificates, Source},
     forwarding::{self, Forwarder},
     identity::ServiceAccounts,
+    listeners,
     pod_template::AgentSource,
     replicas, watches,
 };
@@ -89,12 +90,8 @@ pub async fn run(options: Options) -> Result<()> {
         .layer(middleware::from_fn_with_state(forwarder, forwarding::forward))
         .layer(middleware::from_fn(keep_connection));
 
-    let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("listening on {address}"));
-    let tls = axum_server::tls_rustls::RustlsAcceptor::new(certificates.server.clone())
-        .acceptor(axum_server::accept::NoDelayAcceptor);
-    let api =
-        axum_server::from_tcp(bind(options.listen).await?.into_std()?)?.acceptor(tls).serve(api.into_make_service());
-    let probes = axum::serve(bind(options.health_listen).await?, probes(hub.clone())).into_future();
+    let api = listeners::serve_api(options.listen, api, certificates.server.clone()).await?;
+    let probes = listeners::serve_probes(options.health_listen, hub.clone()).await?;
     info!("serving on {}", options.listen);
 
     let mut shutdown = Shutdown::listen()?;
@@ -138,16 +135,4 @@ async fn lead(
             _ = hub.changed() => {}
         }
     }
-}
-
-/// A replica is ready as soon as it listens: a standby forwards, and an API outage must not take it out of service.
-fn probes(hub: watch::Receiver<Option<Arc<Hub>>>) -> Router {
-    let metrics = async move || {
-        let hub = hub.borrow().clone();
-        (
-            [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-            server::render_metrics(hub.as_deref()),
-        )
-    };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get("ok\n")).route("/metrics", get(metrics))
 }

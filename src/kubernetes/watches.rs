@@ -84,7 +84,9 @@ pub(super) async fn run(
     let ledger_events = calls::watch(ledgers, Config::default()).map(move |event| {
         if let Event::Delete(ledger) = event {
             let owns = |uid: &str| ledger.owner_references().iter().any(|owner| owner.uid == uid);
-            ctx.hub.get(&key(&ledger)).filter(|cluster| owns(&cluster.uid)).inspect(|cluster| cluster.reopen());
+            if let Some(cluster) = ctx.hub.get(&key(&ledger)).filter(|cluster| owns(&cluster.uid)) {
+                cluster.reopen();
+            }
         }
         Vec::new()
     });

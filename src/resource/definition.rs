@@ -93,7 +93,9 @@ pub fn cluster_definition() -> Value {
     // The API server then drops a null, as from an empty `replicas:`. Stored, it would break the scale subresource.
     edit_objects(root, &|schema| {
         schema.remove("nullable");
-        schema.get_mut("enum").and_then(Value::as_array_mut).into_iter().for_each(|it| it.retain(Value::is_string));
+        if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+            choices.retain(Value::is_string);
+        }
     });
     definition
 }

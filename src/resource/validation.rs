@@ -82,5 +82,7 @@ fn forbid_unknown_fields(schema: &mut Value) {
         properties.values_mut().for_each(forbid_unknown_fields);
         keywords.entry("additionalProperties").or_insert(json!(false));
     }
-    keywords.get_mut("items").into_iter().for_each(forbid_unknown_fields);
+    if let Some(items) = keywords.get_mut("items") {
+        forbid_unknown_fields(items);
+    }
 }

@@ -1,14 +1,11 @@
 //! The stored format.
 
-use std::io::Write;
-
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use elastic_cluster::{
     engine::{DecodeError, FORMAT_VERSION, Record},
     resource::LedgerSpec,
 };
 use fastrand::Rng;
-use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,9 +23,7 @@ fn ledgers(seed: u64) -> Vec<Record> {
 }
 
 fn pack(json: &Value) -> String {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(json.to_string().as_bytes()).unwrap();
-    BASE64_STANDARD.encode(gzip.finish().unwrap())
+    BASE64_STANDARD.encode(zstd::encode_all(json.to_string().as_bytes(), 1).unwrap())
 }
 
 /// Every value in `stored` is in `now`, which may have gained fields.

@@ -2,6 +2,7 @@
 
 mod faults;
 mod ledger;
+mod limits;
 mod operator;
 mod ranks;
 mod shards;

@@ -1,0 +1,50 @@
+//! The operator's two ports. Each function binds at once, and returns the future that serves.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use axum_server::{
+    accept::NoDelayAcceptor,
+    tls_rustls::{RustlsAcceptor, RustlsConfig},
+};
+use tokio::{net::TcpListener, sync::watch};
+
+use crate::server::{Hub, render_metrics};
+
+const FIRST_REQUEST: Duration = Duration::from_secs(10);
+/// How long a connection may be silent. Without a limit, each worker whose node died would leave one behind.
+const SILENCE: Duration = Duration::from_secs(120);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) async fn serve_api(
+    address: SocketAddr,
+    api: Router,
+    tls: RustlsConfig,
+) -> Result<impl Future<Output = io::Result<()>>> {
+    let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor);
+    let mut server = axum_server::from_tcp(bind(address).await?.into_std()?)?
+        .acceptor(acceptor)
+        .first_request_timeout(FIRST_REQUEST);
+    server.http_builder().http1().header_read_timeout(SILENCE);
+    server.http_builder().http2().keep_alive_interval(SILENCE);
+    Ok(server.serve(api.into_make_service()))
+}
+
+/// A replica is ready as soon as it listens: a standby forwards, and an API outage must not take it out of service.
+pub(super) async fn serve_probes(
+    address: SocketAddr,
+    hub: watch::Receiver<Option<Arc<Hub>>>,
+) -> Result<impl Future<Output = io::Result<()>>> {
+    let metrics = async move || {
+        let hub = hub.borrow().clone();
+        ([(CONTENT_TYPE, OPEN_METRICS)], render_metrics(hub.as_deref()))
+    };
+    let routes =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get("ok\n")).route("/metrics", get(metrics));
+    Ok(axum::serve(bind(address).await?, routes).into_future())
+}
+
+async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))
+}
