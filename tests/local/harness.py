@@ -19,8 +19,19 @@ PATIENCE = 60
 # Each line of the journal is one append, so their order is the order in which things happened.
 PRELUDE = """
 note() { echo "$* pid=$$ worker=$EC_WORKER epoch=$EC_EPOCH shard=$EC_SHARD rank=$RANK" >>journal; }
-idle() { while :; do sleep 600 & wait; done; }
+idle() { while :; do sleep 1 & wait; done; }
 await() { until [ -e "$1" ]; do sleep 0.05; done; }
+"""
+
+# Notes an `overlap` if anything of the shard's last run is alive, and ignores SIGTERM.
+EXCLUSIVE = """
+for pid in $(cat "pids-$EC_SHARD" 2>/dev/null); do [ ! -e "/proc/$pid" ] || note overlap; done
+trap '' TERM
+setsid sleep 600 &
+echo $$ $! >"pids-$EC_SHARD"
+trap 'note term' TERM
+note start "agent=$(cut -d' ' -f4 /proc/$PPID/stat)"
+idle
 """
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

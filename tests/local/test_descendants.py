@@ -1,7 +1,7 @@
 """A process has ended only when all its descendants have."""
 
 import pytest
-from local.harness import is_alive, per_shard, wait_for
+from local.harness import EXCLUSIVE, is_alive, per_shard, wait_for
 
 # The wrapper dies of SIGTERM at once. Its child saves only when the test lets it.
 WRAPPED = """
@@ -37,16 +37,7 @@ def test_a_move_waits_for_a_child_that_is_still_saving_after_its_wrapper_died(st
 
 
 def test_what_ignores_sigterm_is_killed_at_the_grace_before_the_shard_starts_elsewhere(start):
-    script = """
-    for pid in $(cat "pids-$EC_SHARD" 2>/dev/null); do [ ! -e "/proc/$pid" ] || note overlap; done
-    trap '' TERM
-    setsid sleep 600 &
-    echo $$ $! >"pids-$EC_SHARD"
-    trap 'note term' TERM
-    note start
-    idle
-    """
-    run = start(per_shard(count=2, grace=2), script)
+    run = start(per_shard(count=2, grace=2), EXCLUSIVE)
     run.wait_for_notes("start", 2)
 
     run.edit(replicas=2)

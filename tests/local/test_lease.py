@@ -1,15 +1,16 @@
-"""What the agent does when the operator stops answering, which here is a frozen `local`."""
+"""Work ends with its lease, whatever keeps that from being renewed."""
 
+import os
 import signal
 import time
 
 import pytest
 from local.application import Application
-from local.harness import is_alive, manifest, wait_for
+from local.harness import EXCLUSIVE, is_alive, manifest, per_shard, wait_for
 
 LEASE = 4
 
-# It ignores SIGTERM. Nobody reads its output during the freeze, so `yes` fills the agent's pipe.
+# It ignores SIGTERM. While `local` is frozen nobody reads the output, so `yes` fills the pipe.
 WORK = """
 trap '' TERM
 (await flood; rm flood; yes) &
@@ -19,7 +20,7 @@ while :; do date +%s.%N >>"work-$$"; sleep 0.05; done
 
 
 @pytest.mark.parametrize("mode", ["PerShard", "PerWorker"])
-def test_work_is_killed_before_the_lease_ends_even_if_the_log_is_blocked(start, mode):
+def test_a_frozen_operator_has_work_killed_within_the_lease_even_if_the_log_is_full(start, mode):
     tolerance = {"heartbeatTimeoutSeconds": LEASE}
     run = start(manifest(process={"mode": mode}, shards={"count": 1}, tolerance=tolerance), WORK)
     app = Application(run.wait_for_notes("start")[0])
@@ -37,3 +38,14 @@ def test_work_is_killed_before_the_lease_ends_even_if_the_log_is_blocked(start, 
 
     run.process.send_signal(signal.SIGCONT)
     assert run.wait_for_notes("start", 2)[1].worker == app.worker
+
+
+def test_the_work_of_a_frozen_agent_is_dead_before_its_shard_starts_elsewhere(start):
+    run = start(per_shard(replicas=2, tolerance={"heartbeatTimeoutSeconds": LEASE}), EXCLUSIVE)
+    (first,) = run.wait_for_notes("start")
+
+    os.kill(int(first.agent), signal.SIGSTOP)
+
+    assert run.wait_for_notes("start", 2)[1].worker != first.worker
+    assert run.events() == ["start", "start"]
+    assert run.state()["failures"]["last"]["reason"] == "HeartbeatLost"

@@ -4,7 +4,7 @@ import os
 import signal
 from itertools import pairwise
 
-from local.harness import per_shard, wait_for
+from local.harness import EXCLUSIVE, per_shard, wait_for
 
 
 def test_each_shard_gets_a_process_with_its_variables(start):
@@ -70,13 +70,7 @@ def test_an_oversized_checkpoint_is_dropped_and_never_blocks_the_release(start):
 
 
 def test_the_shards_of_a_killed_agent_die_with_it_and_run_elsewhere(start):
-    script = """
-    earlier=$(cat "pid-$EC_SHARD" 2>/dev/null) && [ -e "/proc/$earlier" ] && note overlap
-    echo $$ >"pid-$EC_SHARD"
-    note start "agent=$(cut -d' ' -f4 /proc/$PPID/stat)"
-    idle
-    """
-    run = start(per_shard(count=2, replicas=2), script)
+    run = start(per_shard(count=2, replicas=2, grace=1), EXCLUSIVE)
     victim = run.wait_for_notes("start", 2)[0]
 
     os.kill(int(victim.agent), signal.SIGKILL)

@@ -1,5 +1,6 @@
 """The agent in mode PerWorker: moving grants between long-lived processes."""
 
+import base64
 import os
 import signal
 
@@ -44,6 +45,22 @@ def test_a_process_is_killed_only_for_keeping_a_confirmed_grant_past_its_deadlin
     assert run.wait_for_notes("start", 3)[2].worker == keeper.worker
     assert is_alive(bystander.pid)
     assert failures["total"] == 0
+
+
+def test_a_checkpoint_written_during_shutdown_is_the_one_that_is_kept(start):
+    run = start(per_worker(shards={"count": 1}), SCRIPT)
+    app = Application(run.wait_for_notes("start")[0])
+    app.wait_for_grant(0)
+    app.call("POST", "shards/0/confirm")
+    assert app.call("PUT", "shards/0/checkpoint", b"early") == (204, b"")
+
+    run.edit(suspend=True)
+    run.wait_for_notes("term")
+    assert app.call("PUT", "shards/0/checkpoint", b"last") == (204, b"")
+    run.touch("go")
+
+    run.state(lambda state: state["workers"] == [])
+    assert base64.b64decode(run.get("shards/0/checkpoint")[1]["checkpoint"]) == b"last"
 
 
 def test_the_global_state_passes_to_a_successor_and_back_to_the_original(start):

@@ -1,15 +1,6 @@
 """However `local` ends, nothing of it is left running."""
 
-from local.harness import per_shard, wait_for
-
-# The child has left the session, and neither it nor its parent heeds SIGTERM.
-STUBBORN = """
-trap '' TERM
-setsid sleep 600 &
-trap 'note term' TERM
-note start
-idle
-"""
+from local.harness import EXCLUSIVE, per_shard, wait_for
 
 
 def test_ctrl_c_lets_the_workers_finish_and_leaves_no_process_or_token(start):
@@ -24,7 +15,7 @@ def test_ctrl_c_lets_the_workers_finish_and_leaves_no_process_or_token(start):
 
 
 def test_a_second_ctrl_c_kills_workers_that_ignore_sigterm(start):
-    run = start(per_shard(count=2, replicas=2), STUBBORN)
+    run = start(per_shard(count=2, replicas=2), EXCLUSIVE)
     run.wait_for_notes("start", 2)
 
     run.press_ctrl_c()
@@ -36,7 +27,7 @@ def test_a_second_ctrl_c_kills_workers_that_ignore_sigterm(start):
 
 
 def test_sigkill_takes_the_workers_with_it(start):
-    run = start(per_shard(count=2, replicas=2), STUBBORN)
+    run = start(per_shard(count=2, replicas=2), EXCLUSIVE)
     notes = run.wait_for_notes("start", 2)
     assert {int(note.pid) for note in notes} <= set(run.survivors())
 

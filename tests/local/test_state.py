@@ -1,10 +1,10 @@
 """The ledger's file, from one run to the next."""
 
 import base64
-import gzip
 import json
 
 import pytest
+import zstandard
 from local.harness import per_shard, run_to_end
 
 SAVER = """
@@ -45,8 +45,8 @@ def test_a_second_run_on_the_same_state_is_refused_and_the_first_runs_on(start):
     ("content", "cause"),
     [
         pytest.param("", "damaged", id="empty"),
-        pytest.param(ledger(gzip.compress(b"{}" * 99, mtime=0)[:-9]), "damaged", id="cut short"),
-        pytest.param(ledger(gzip.compress(b"{}", mtime=0)), "damaged", id="no ledger inside"),
+        pytest.param(ledger(zstandard.compress(b"{}" * 99)[:-3]), "damaged", id="cut short"),
+        pytest.param(ledger(zstandard.compress(b"{}")), "damaged", id="no ledger inside"),
         pytest.param(ledger(b"anything", version=2), "has format 2", id="newer"),
     ],
 )
