@@ -1,0 +1,165 @@
+"""The operator's own succession, with two replicas."""
+
+import pytest
+from api.harness import proxy as calls
+from api.harness.events import EventStream
+from api.harness.kubelet import Pod
+from api.harness.manifests import selecting, sharded
+from api.harness.operator import LEASE
+from api.harness.waiting import stays, wait_for, wait_to_match
+from api.harness.worker import ROLE, encoded, holdings
+
+SELECTED = {"selector": selecting(), "maxWorkers": 3}
+# Far more than a takeover needs, so that a busy machine cannot make a lease lapse.
+ROOMY = {"heartbeatTimeoutSeconds": 30}
+
+
+def wait_for_full_leases(workers, seconds):
+    for worker in workers:
+        wait_to_match(lambda worker=worker: worker.answer, {"leaseMilliseconds": seconds * 1_000})
+
+
+def wait_until_all_have_heard_from_a_successor(workers, revision):
+    wait_for(lambda: all(it.answer["revision"] > revision for it in workers))
+
+
+def test_a_standby_forwards_calls_refusals_and_events_to_the_leader(install, create_for):
+    operator = install()
+    leader, standby = operator.start(), operator.start()
+    for replica in (leader, standby):
+        labels = {"app.kubernetes.io/name": "elastic-cluster"}
+        Pod.create(operator.home, replica.name, labels).start(replica.address)
+    cluster = create_for(operator, **sharded(2, **SELECTED))
+    wait_for(lambda: cluster.read("cluster-state", replica=standby).status == 200)
+    worker = cluster.worker(cluster.selected_pod("pod-0").start())
+    worker.replica = standby
+
+    with EventStream(cluster, replica=standby) as stream:
+        worker.join()
+        seen = stream.until(kind="ShardGranted", shard=1)
+
+    cluster.wait_until_settled(1)
+    assert worker.store(0, b"forwarded").status == 204
+    assert cluster.read("shards/0/checkpoint").ok() == {"checkpoint": encoded(b"forwarded")}
+    assert worker.store(0, b"", token=1).refusal == (409, "stale-token")
+    assert cluster.call("GET", "state", None, replica=standby).refusal == (401, "unauthenticated")
+    assert cluster.read("route?key=a", replica=standby) == cluster.read("route?key=a")
+    with EventStream(cluster, after=seen[-2].id, replica=standby) as stream:
+        assert stream.next() == seen[-1]
+    assert worker.answer["replicas"] == [
+        f"{it.address}:{operator.port}" for it in (leader, standby)
+    ]
+    assert operator.lease()["holderIdentity"].startswith(leader.name)
+    assert not standby.leads()
+
+
+def test_a_leader_that_is_asked_to_stop_gives_up_the_lease(install):
+    operator = install()
+    leader = operator.start()
+
+    leader.terminate()
+
+    assert not operator.lease().get("holderIdentity")
+
+
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_the_standby_takes_over_and_no_worker_notices(install, create_for, end):
+    operator = install()
+    leader, standby = operator.start(), operator.start()
+    cluster = create_for(operator, **sharded(6, tolerance=ROOMY, **SELECTED))
+    workers = cluster.form(2)
+    wait_for_full_leases(workers, 30)
+    before, status, revision = holdings(workers), cluster.status(), cluster.revision()
+
+    with EventStream(cluster, replica=standby) as stream:
+        stream.next()
+        getattr(leader, end)()
+        wait_for(standby.leads)
+        stream.wait_for_end()
+
+    wait_until_all_have_heard_from_a_successor(workers, revision)
+    assert operator.lease()["holderIdentity"].startswith(standby.name)
+    assert (holdings(workers), cluster.status()) == (before, status)
+    newcomer = cluster.join(2)
+    assert cluster.wait_until_settled(3)["failures"]["total"] == 0
+    assert len(newcomer.shards()) == 2
+
+
+def test_nothing_that_a_frozen_leader_had_under_way_takes_effect_when_it_thaws(
+    install, create_for, proxy
+):
+    operator = install()
+    leader, standby = operator.start(proxy), operator.start()
+    cluster = create_for(operator, **sharded(2, tolerance=ROOMY, **SELECTED))
+    (source,) = cluster.form(1)
+    source.releases = False
+    target = cluster.join(1)
+    (moving,) = wait_for(source.revoked)
+    cluster.wait_for(shards={"moving": 1})
+
+    # The write that would finish the move stays on its way until the standby has finished it.
+    late = proxy.hold_requests(calls.LEDGER_WRITES)
+    source.releases = True
+    wait_for(lambda: late.struck)
+    stale = proxy.matching(calls.LEDGER_WRITES)[-1]
+    leader.freeze()
+    source.replica = target.replica = standby
+    wait_for(standby.leads)
+    cluster.wait_until_settled(2)
+    ledger, before = cluster.ledger(), holdings([source, target])
+
+    late.lift()
+    leader.thaw()
+    source.replica = target.replica = leader
+
+    assert wait_for(lambda: stale.status) == 409
+    wait_for(lambda: not leader.leads())
+    answers = target.answers
+    wait_for(lambda: target.answers > answers + 1)
+    assert (cluster.ledger(), holdings([source, target])) == (ledger, before)
+    assert target.shards() == [moving]
+    assert operator.lease()["holderIdentity"].startswith(standby.name)
+
+
+def test_a_worker_that_stays_with_a_cut_off_leader_keeps_its_grants_until_the_tolerance_ends(
+    install, create_for, proxy
+):
+    operator = install(outage_tolerance=8)
+    leader, standby = operator.start(proxy), operator.start()
+    lease = {"heartbeatTimeoutSeconds": 3}
+    cluster = create_for(operator, **sharded(1, tolerance=lease, **SELECTED))
+    (stranded,) = cluster.form(1)
+    stranded.replica = leader
+
+    proxy.refuse(calls.ANY)
+    wait_for(standby.leads)
+    heir = cluster.worker(cluster.selected_pod("heir").start())
+    heir.replica = standby
+    heir.join()
+
+    wait_for(lambda: heir.grants().keys() == {0, ROLE})
+    assert stranded.answer["degraded"]
+    assert max(it.end for it in stranded.tenures) <= min(it.start for it in heir.tenures)
+    assert stranded.call("POST", "heartbeat").refusal == (503, "unavailable")
+
+
+def test_after_the_lease_is_deleted_one_leader_returns_and_the_workers_keep_their_grants(
+    install, create_for
+):
+    operator = install()
+    replicas = operator.start(), operator.start()
+    cluster = create_for(operator, **sharded(6, tolerance=ROOMY, **SELECTED))
+    workers = cluster.form(2)
+    wait_for_full_leases(workers, 30)
+    before, revision = holdings(workers), cluster.revision()
+
+    operator.home.delete(LEASE)
+
+    wait_until_all_have_heard_from_a_successor(workers, revision)
+    assert holdings(workers) == before
+    cluster.join(2)
+    assert cluster.wait_until_settled(3)["failures"]["total"] == 0
+    holder = operator.lease()["holderIdentity"]
+    leaders = [it.name for it in replicas if holder.startswith(it.name)]
+    wait_to_match(lambda: [it.name for it in replicas if it.leads()], leaders)
+    assert stays(operator.lease, {"holderIdentity": holder}, seconds=1)

@@ -1,0 +1,267 @@
+"""What the API server makes of an ElasticCluster by itself, and that `local` agrees."""
+
+import json
+
+import pytest
+from api.harness.manifests import CONTAINER, TEMPLATE, manifest, merge, selecting, sharded
+from api.harness.namespace import Namespace
+from api.harness.processes import BINARY, ROOT, run
+
+PER_RANK = {"mode": "PerRank"}
+SIDE = {"name": "side", "image": "side"}
+DAY = 86_400
+INT32 = 2**31 - 1
+
+RANGES = {
+    "minWorkers": (1, 5_000),
+    "maxWorkers": (1, 5_000),
+    "replicas": (0, INT32),
+    "process.perWorker": (1, 1_024),
+    "process.stopGraceSeconds": (0, DAY),
+    "process.failureGraceSeconds": (0, DAY),
+    "stability.windowSeconds": (0, DAY),
+    "stability.maxWaitSeconds": (0, DAY),
+    "stability.replacementWaitSeconds": (0, DAY),
+    "tolerance.heartbeatTimeoutSeconds": (2, 300),
+    "tolerance.maxConsecutiveFailures": (1, INT32),
+    "tolerance.failurePercentage": (0, 100),
+    "tolerance.resetAfterSeconds": (1, INT32),
+    "tolerance.belowMinTimeoutSeconds": (0, INT32),
+    "shards.count": (1, 16_384),
+    "shards.maxPerWorker": (1, 16_384),
+}
+ENUMS = [
+    "process.mode",
+    "process.onLeaseLoss",
+    "tolerance.onExceeded",
+    "succession.resumption",
+    "shards.key",
+]
+
+
+def with_field(field, value):
+    """A manifest in which nothing but this field could be wrong."""
+    for name in reversed(field.split(".")):
+        value = {name: value}
+    room = {"process": PER_RANK} if field == "process.perWorker" else {"shards": {"count": 1}}
+    return manifest(**merge({"maxWorkers": 5_000} | room, value))
+
+
+def with_containers(*containers, **spec):
+    return manifest(template={"spec": {"containers": list(containers)}}, **spec)
+
+
+def with_expression(**expression):
+    return manifest(selector={"matchExpressions": [{"key": "app"} | expression]})
+
+
+# Each has the field that the refusal must name.
+WRONG = {
+    "no maximum": ("maxWorkers", manifest(maxWorkers=None)),
+    "minimum above maximum": ("spec.minWorkers", manifest(minWorkers=3)),
+    "text for a number": ("spec.maxWorkers", manifest(maxWorkers="2")),
+    "fraction for a number": ("spec.maxWorkers", manifest(maxWorkers=1.5)),
+    "misspelt field": ("maxWorker", manifest(maxWorker=2)),
+    "misspelt pod field": ("comand", with_containers(CONTAINER | {"comand": ["work"]})),
+    "no source of pods": ("spec.template", manifest(template=None)),
+    "two sources of pods": ("spec.template", manifest(template=TEMPLATE, selector=selecting())),
+    "template with no spec": ("spec.template", manifest(template={"spec": None})),
+    "no containers": ("spec.template", with_containers()),
+    "no command": ("spec.template", with_containers(SIDE)),
+    "empty command": ("spec.template", with_containers(CONTAINER | {"command": []})),
+    "unknown container": ("spec.process.container", manifest(process={"container": "other"})),
+    "chosen container with no command": (
+        "spec.process.container",
+        with_containers(CONTAINER, SIDE, process={"container": "side"}),
+    ),
+    "processes outside PerRank": ("spec.process.perWorker", manifest(process={"perWorker": 2})),
+    "PerShard with no shards": ("spec.shards", manifest(process={"mode": "PerShard"})),
+    "PerRank with shards": ("spec.shards", manifest(process=PER_RANK, shards={"count": 1})),
+    "shards with no count": ("count", manifest(shards={"key": "Hash"})),
+    "success as a fatal code": ("fatalExitCodes", with_field("tolerance.fatalExitCodes", [0])),
+    "impossible fatal code": ("fatalExitCodes", with_field("tolerance.fatalExitCodes", [256])),
+    "long name": ("metadata.name", manifest("n" * 59)),
+    "name in capitals": ("metadata.name", manifest("Demo")),
+    "empty selector": ("spec.selector", manifest(selector={})),
+    "selector with no labels": ("spec.selector", manifest(selector={"matchLabels": {}})),
+    "In with no values": ("spec.selector", with_expression(operator="In")),
+    "Exists with values": ("spec.selector", with_expression(operator="Exists", values=["a"])),
+    "unknown operator": ("spec.selector", with_expression(operator="Like", values=["a"])),
+    "replicas with a selector": ("spec.replicas", manifest(selector=selecting(), replicas=1)),
+    **{f"unknown {it}": (f"spec.{it}", with_field(it, "Other")) for it in ENUMS},
+    **{
+        f"{field} of {value}": (f"spec.{field}", with_field(field, value))
+        for field, (lowest, highest) in RANGES.items()
+        for value in (lowest - 1, highest + 1)
+    },
+}
+
+
+def at_limit(end, mode):
+    spec = {"process": {"mode": mode}}
+    foreign = "shards." if mode == "PerRank" else "process.perWorker"
+    for field, limits in RANGES.items():
+        section, _, name = field.rpartition(".")
+        if not field.startswith(foreign):
+            spec = merge(spec, {section: {name: limits[end]}} if section else {name: limits[end]})
+    return manifest(**spec)
+
+
+RIGHT = {
+    "the least": manifest(),
+    "longest name": manifest("n" * 58),
+    "name with dots": manifest("a.b"),
+    "chosen container": with_containers(SIDE, CONTAINER, process={"container": "work"}),
+    "quantities as numbers and text": with_containers(
+        CONTAINER | {"resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
+    ),
+    "named and numbered ports": with_containers(
+        CONTAINER
+        | {"livenessProbe": {"tcpSocket": {"port": 80}}}
+        | {"readinessProbe": {"tcpSocket": {"port": "http"}}}
+    ),
+    "null for a field": manifest() | {"spec": manifest()["spec"] | {"replicas": None}},
+    **{
+        f"{mode} at the {name} limits": at_limit(end, mode)
+        for mode in ("PerRank", "PerShard")
+        for end, name in enumerate(("lower", "upper"))
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def submit(control_plane):
+    """Asks for the API server's verdict as kubectl does, and stores nothing."""
+    namespace = Namespace(control_plane)
+    return lambda it: namespace.call(
+        "POST", "elasticclusters?dryRun=All&fieldValidation=Strict", it
+    )
+
+
+@pytest.fixture
+def check_locally(tmp_path):
+    def check(document):
+        (tmp_path / "manifest.json").write_text(json.dumps(document))
+        return run(BINARY, "local", "--check", tmp_path / "manifest.json", check=False)
+
+    return check
+
+
+@pytest.fixture
+def stored(namespace):
+    yield lambda document: namespace.create("elasticclusters", document)
+    namespace.delete("elasticclusters")
+
+
+@pytest.mark.parametrize(("field", "document"), WRONG.values(), ids=WRONG)
+def test_a_wrong_manifest_is_refused_with_the_name_of_the_field_here_and_locally(
+    submit, check_locally, field, document
+):
+    reply, local = submit(document), check_locally(document)
+
+    assert reply.status in (400, 422)
+    assert field in reply.body["message"]
+    assert local.returncode == 1
+    assert field in local.stderr
+
+
+@pytest.mark.parametrize("document", RIGHT.values(), ids=RIGHT)
+def test_a_right_manifest_gets_the_same_defaults_here_and_locally(submit, check_locally, document):
+    spec, local = submit(document).ok()["spec"], check_locally(document)
+
+    assert local.returncode == 0, local.stderr
+    local_spec = json.loads(local.stdout)["spec"]
+    # `local` prints a quantity as text, however it was written.
+    assert merge({}, local_spec | {"template": None}) == merge({}, spec | {"template": None})
+
+
+def test_defaults_are_filled_in(submit):
+    assert submit(manifest(shards={"count": 4})).ok()["spec"] == {
+        "minWorkers": 1,
+        "maxWorkers": 2,
+        "template": TEMPLATE,
+        "suspend": False,
+        "process": {"mode": "PerWorker", "stopGraceSeconds": 30, "failureGraceSeconds": 1},
+        "stability": {"windowSeconds": 10, "maxWaitSeconds": 60, "replacementWaitSeconds": 0},
+        "tolerance": {
+            "heartbeatTimeoutSeconds": 10,
+            "maxConsecutiveFailures": 5,
+            "failurePercentage": 100,
+            "resetAfterSeconds": 60,
+        },
+        "succession": {},
+        "shards": {"count": 4, "key": "Hash"},
+    }
+
+
+def test_the_examples_are_accepted(namespace):
+    examples = sorted((ROOT / "examples").glob("*.yaml"))
+    files = [f"--filename={example}" for example in examples]
+
+    applied = namespace.kubectl("apply", "--dry-run=server", *files).stdout
+
+    assert applied.count("elasticcluster.elasticcluster.dev/") == len(examples) > 0
+
+
+@pytest.mark.parametrize(
+    ("field", "before", "edit"),
+    [
+        ("spec.process.mode", sharded(2), {"process": {"mode": "PerWorker"}}),
+        ("spec.shards.key", sharded(2), {"shards": {"key": "Modulo"}}),
+        ("spec.selector", {"selector": selecting()}, {"selector": selecting("other")}),
+        ("spec.template", {}, {"template": None, "selector": selecting()}),
+        ("spec.template", {"selector": selecting()}, {"template": TEMPLATE, "selector": None}),
+    ],
+)
+def test_an_immutable_field_cannot_be_edited(namespace, stored, field, before, edit):
+    stored(manifest(**before))
+
+    reply = namespace.try_patch("elasticclusters/demo", {"spec": edit})
+
+    assert reply.status == 422
+    assert field in reply.body["message"]
+    assert "immutable" in reply.body["message"]
+
+
+def test_sizes_shards_and_the_template_can_be_edited(namespace, stored):
+    stored(manifest(**sharded(2)))
+    template = {"spec": {"containers": [CONTAINER | {"image": "newer"}]}}
+    edit = {"minWorkers": 3, "maxWorkers": 9, "shards": {"count": 7}, "template": template}
+
+    assert namespace.patch("elasticclusters/demo", {"spec": edit})["metadata"]["generation"] == 2
+
+
+def test_a_selector_cluster_cannot_be_scaled(namespace, stored):
+    stored(manifest(selector=selecting()))
+
+    scaled = namespace.kubectl("scale", "ec/demo", "--replicas=2", check=False)
+
+    assert "replicas needs a template" in scaled.stderr
+
+
+def test_kubectl_explain_describes_a_field(control_plane):
+    explained = control_plane.kubectl("explain", "ec.spec.tolerance.heartbeatTimeoutSeconds").stdout
+
+    assert "<integer>" in explained
+    assert "lease" in explained
+
+
+def test_every_field_of_our_own_has_a_description(control_plane):
+    def undescribed(schema, path):
+        for name, field in schema.get("items", schema).get("properties", {}).items():
+            if not field.get("description"):
+                yield f"{path}.{name}"
+            if name not in ("template", "selector", "conditions", "metadata"):
+                yield from undescribed(field, f"{path}.{name}")
+
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    definition = control_plane.call("GET", f"{definitions}/elasticclusters.elasticcluster.dev").ok()
+
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert list(undescribed(schema, "")) == []
+
+
+def test_the_definitions_can_be_applied_again(control_plane):
+    applied = control_plane.kubectl("apply", "-f", ROOT / "crds").stdout
+
+    assert len(applied.splitlines()) == 2

@@ -1,0 +1,141 @@
+"""Ledgers and resources that are damaged, deleted, restored or made again."""
+
+import pytest
+from api.harness.manifests import CONTAINER, selecting, sharded
+from api.harness.waiting import stays, wait_for
+from api.harness.worker import ROLE, encoded
+
+SPEC = sharded(1, selector=selecting(), tolerance={"heartbeatTimeoutSeconds": 5})
+
+
+@pytest.fixture
+def operator(install):
+    # The shortest tolerance, since the successor of a lost ledger waits it out.
+    operator = install(outage_tolerance=4)
+    operator.start()
+    return operator
+
+
+def as_backup(ledger):
+    return ledger | {"metadata": {"name": ledger["metadata"]["name"]}}
+
+
+def check_succession(cluster, old):
+    """A new worker gets all that `old` holds, only after its lease and under higher tokens."""
+    new = cluster.worker(cluster.selected_pod("new").start()).join()
+    wait_for(lambda: new.grants().keys() == {0, ROLE})
+    assert max(it.end for it in old.tenures) <= min(it.start for it in new.tenures)
+    assert max(it.token for it in old.tenures) < min(it.token for it in new.tenures) < 2**53
+    return new
+
+
+def test_an_object_that_does_not_parse_is_reported_and_the_others_are_served(install, create_for):
+    operator = install()
+    # The schema takes any integer for a port; Kubernetes' own type does not.
+    unreadable = CONTAINER | {"livenessProbe": {"tcpSocket": {"port": 2**40}}}
+    template = {"spec": {"containers": [unreadable]}}
+    listed = create_for(operator, "listed", template=template)
+    operator.start()
+    watched = create_for(operator, "watched", template=template)
+
+    create_for(operator, "sound").form(2)
+
+    for cluster in (listed, watched):
+        status = cluster.wait_for(Stalled={"status": "True", "reason": "InvalidSpec"})
+        assert "livenessProbe.tcpSocket.port" in status["Stalled"]["message"]
+        assert cluster.wait_for_event("InvalidSpec")["type"] == "Warning"
+    listed.edit(template={"spec": {"containers": [CONTAINER]}})
+    listed.form(2)
+
+
+def test_a_damaged_or_newer_ledger_stalls_only_its_cluster_and_is_left_untouched(
+    operator, create, namespace
+):
+    damaged, newer, sound = (create(name, maxWorkers=1) for name in ("damaged", "newer", "sound"))
+    for cluster in (damaged, newer, sound):
+        cluster.pod(0)
+    operator.running()[0].terminate()
+    intact = damaged.ledger()["spec"]
+    namespace.patch(damaged.ledger_path, {"spec": {"payload": intact["payload"][:-8]}})
+    namespace.patch(newer.ledger_path, {"spec": {"formatVersion": 2}})
+    ledgers = [damaged.ledger(), newer.ledger()]
+
+    operator.start()
+
+    sound.form(1)
+    for cluster, reason in ((damaged, "LedgerDamaged"), (newer, "LedgerTooNew")):
+        cluster.wait_for(Stalled={"status": "True", "reason": reason}, Ready={"status": "False"})
+        assert cluster.read("cluster-state").refusal == (503, "unavailable")
+        assert cluster.pod_names() == [f"{cluster.name}-0-1"]
+    assert stays(lambda: [damaged.ledger(), newer.ledger()], ledgers, seconds=1)
+    namespace.patch(damaged.ledger_path, {"spec": intact})
+    damaged.form(1)
+
+
+def test_a_ledger_made_newer_under_a_running_leader_is_not_overwritten(create, namespace):
+    cluster = create(**SPEC)
+    (worker,) = cluster.form(1)
+    newer = namespace.patch(cluster.ledger_path, {"spec": {"formatVersion": 2}})
+
+    assert worker.store(0, b"lost").refusal == (503, "unavailable")
+
+    cluster.wait_for(Stalled={"reason": "LedgerTooNew"})
+    assert cluster.ledger() == newer
+
+
+def test_after_the_ledger_is_deleted_tokens_rise_and_leases_do_not_overlap(create, namespace):
+    cluster = create(**SPEC)
+    (old,) = cluster.form(1)
+    old.fall_silent()
+
+    namespace.delete(cluster.ledger_path)
+
+    check_succession(cluster, old)
+    assert old.call("POST", "heartbeat").refusal == (410, "not-registered")
+
+
+def test_a_ledger_restored_from_an_old_copy_keeps_its_checkpoints_and_repeats_no_token(
+    operator, create, namespace
+):
+    cluster = create(**SPEC)
+    (old,) = cluster.form(1)
+    old.store(0, b"backed up").ok()
+    backup = as_backup(cluster.ledger())
+    old.crash()
+    old.call("POST", "unregister").ok()
+    old.rejoin()
+    wait_for(old.shards)
+    old.fall_silent()
+    operator.running()[0].terminate()
+
+    namespace.delete(cluster.ledger_path)
+    namespace.create("elasticclusterledgers", backup)
+    operator.start()
+
+    new = check_succession(cluster, old)
+    assert [it.checkpoint for it in new.tenures if it.shard == 0] == [encoded(b"backed up")]
+    (owner,) = cluster.ledger()["metadata"]["ownerReferences"]
+    assert owner["uid"] == cluster.get()["metadata"]["uid"]
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["under one leader", "between leaders"])
+def test_a_resource_made_again_starts_afresh_with_higher_tokens_once_old_leases_end(
+    operator, create, namespace, restart
+):
+    cluster = create(**SPEC)
+    (old,) = cluster.form(1)
+    old.store(0, b"of the old cluster").ok()
+    wait_for(lambda: old.answer["leaseMilliseconds"] == 5_000)
+    old.fall_silent()
+    if restart:
+        operator.running()[0].terminate()
+
+    # With no garbage collector, the old ledger is still there when the new resource is.
+    namespace.delete(cluster.path)
+    cluster.create().edit(tolerance={"heartbeatTimeoutSeconds": 4})
+    if restart:
+        operator.start()
+
+    cluster.wait_for(observedGeneration=2)
+    new = check_succession(cluster, old)
+    assert [it.checkpoint for it in new.tenures if it.shard == 0] == [None]
