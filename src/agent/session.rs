@@ -11,13 +11,11 @@ use super::{
 };
 use crate::protocol::{
     Action, Answer, Code, Epoch, GroupState, Heartbeat, Problem, ProcessFailure, ProcessSettings, Register, RunId,
-    Unregister,
+    Unregister, limits,
 };
 
 /// How long to keep trying to unregister. Without it the grants wait for proof, or for the lease to run out.
 const FAREWELL: Duration = Duration::from_secs(5);
-/// How many failures are kept for an operator that is away.
-const PENDING_FAILURES: usize = 16;
 
 pub struct Session {
     pub lease: Lease,
@@ -256,7 +254,7 @@ impl Session {
 
 impl Activity {
     pub fn report_failure(&mut self, failure: ProcessFailure) {
-        if self.failures.len() < PENDING_FAILURES {
+        if self.failures.len() < limits::REPORTED_FAILURES {
             self.failure_count += 1;
             self.failures.push(ProcessFailure { number: self.failure_count, ..failure });
         }

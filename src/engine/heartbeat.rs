@@ -110,7 +110,7 @@ impl Engine {
         }
         self.store_final_checkpoints(id, heartbeat.checkpoints);
         self.take_holdings(id, &heartbeat.holding, heartbeat.revision);
-        for failure in heartbeat.failures {
+        for failure in heartbeat.failures.into_iter().take(limits::REPORTED_FAILURES) {
             self.take_failure(id, failure, now);
         }
         let finished = self.is_ranked() && heartbeat.finished_epoch == Some(self.ledger.group.epoch);

@@ -1,6 +1,6 @@
 //! Registering, leaving and failing.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
 use super::{Engine, MemberId, Outcome, ledger::Member, liveness::Session};
 use crate::protocol::{
@@ -124,8 +124,7 @@ impl Engine {
         if !plain || !(1..=limits::RUN_ID_BYTES).contains(&run_id.len()) {
             return Err(Code::Malformed.because("runId must be 1 to 36 letters, digits or hyphens"));
         }
-        let bytes: usize = request.attributes.iter().map(|(name, value)| name.len() + value.len()).sum();
-        limits::check_size("attributes", bytes, limits::attribute_bytes(self.settings.max_workers))
+        limits::check_size("attributes", size(&request.attributes), limits::attribute_bytes(self.settings.max_workers))
     }
 
     /// The member that this request would make, if its pod may join.
@@ -145,6 +144,8 @@ impl Engine {
         if self.ledger.count(Member::is_staying) > limits::WORKERS {
             return Err(Code::Unavailable.because(format!("the cluster is full, at {} workers", limits::WORKERS)));
         }
+        let stored: usize = self.ledger.members.values().map(|member| size(&member.attributes)).sum();
+        limits::check_size("all workers' attributes", stored + size(&request.attributes), limits::ALL_ATTRIBUTE_BYTES)?;
         let address = pod.address.clone().ok_or_else(|| Code::Unavailable.because("the pod has no address yet"))?;
         Ok(Member {
             worker: pod.slot.map_or_else(|| pod.name.as_str().into(), |slot| slot.worker(&self.settings.name)),
@@ -163,4 +164,8 @@ impl Engine {
             failures_seen: 0,
         })
     }
+}
+
+fn size(attributes: &BTreeMap<String, String>) -> usize {
+    attributes.iter().map(|(name, value)| name.len() + value.len()).sum()
 }

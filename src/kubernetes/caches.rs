@@ -9,18 +9,30 @@ use k8s_openapi::{
 };
 use kube::{
     Resource, ResourceExt,
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
     core::{Selector, SelectorExt},
     runtime::reflector::{ObjectRef, Store},
 };
+use tokio::sync::watch;
 
-use crate::{resource::ElasticCluster, server::ClusterKey};
+use crate::{
+    resource::{ElasticCluster, ElasticClusterLedger},
+    server::ClusterKey,
+};
 
 /// Clusters are cached untyped, so that one that does not parse stops no other and can still be given a status.
 pub(super) struct Caches {
     pub clusters: Store<DynamicObject>,
     pub pods: Store<Pod>,
     pub ca_maps: Store<ConfigMap>,
+    pub ledgers: LedgerCache,
+}
+
+/// The metadata of the ledgers, without their payloads.
+#[derive(Clone)]
+pub(super) struct LedgerCache {
+    pub heads: Store<PartialObjectMeta<ElasticClusterLedger>>,
+    pub changes: watch::Receiver<()>,
 }
 
 pub(super) type ClusterRef = ObjectRef<DynamicObject>;

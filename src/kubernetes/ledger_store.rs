@@ -5,10 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
+    runtime::reflector::ObjectRef,
 };
 use serde_json::json;
 
-use super::calls::call;
+use super::{caches::LedgerCache, calls::call};
 use crate::{
     resource::{ElasticClusterLedger, LedgerSpec},
     server::{Loaded, OpenError, Store, WriteError},
@@ -20,12 +21,20 @@ pub(super) struct LedgerStore {
     owner: OwnerReference,
     /// As it was last read or written.
     known: ElasticClusterLedger,
+    cache: LedgerCache,
+    /// The UID of the last of our ledgers that showed in the cache. Before it shows, its absence means nothing.
+    sighted: Option<String>,
 }
 
 impl LedgerStore {
-    pub fn new(ledgers: Api<ElasticClusterLedger>, clusters: Api<DynamicObject>, owner: OwnerReference) -> Self {
+    pub fn new(
+        ledgers: Api<ElasticClusterLedger>,
+        clusters: Api<DynamicObject>,
+        owner: OwnerReference,
+        cache: LedgerCache,
+    ) -> Self {
         let known = ElasticClusterLedger::new(&owner.name, LedgerSpec::new(None));
-        Self { ledgers, clusters, owner, known }
+        Self { ledgers, clusters, owner, known, cache, sighted: None }
     }
 
     /// Returns the ledger, and whether the resource has had another.
@@ -91,5 +100,22 @@ impl Store for LedgerStore {
         let found = found.filter(|it| ours(it) && it.metadata.deletion_timestamp.is_none());
         self.known = found.ok_or(WriteError::Superseded)?;
         if self.known.spec == *spec { Ok(()) } else { Err(anyhow!("its metadata was changed meanwhile").into()) }
+    }
+
+    async fn superseded(&mut self) {
+        let known = &self.known.metadata;
+        let name = ObjectRef::new(&self.owner.name).within(known.namespace.as_deref().unwrap_or_default());
+        loop {
+            match self.cache.heads.get(&name).filter(|head| head.metadata.uid == known.uid) {
+                Some(head) if head.metadata.generation > known.generation => return,
+                Some(head) => self.sighted = head.uid(),
+                None if self.sighted == known.uid => return,
+                None => {}
+            }
+            if self.cache.changes.changed().await.is_err() {
+                // The watch has ended with the reign.
+                std::future::pending().await
+            }
+        }
     }
 }

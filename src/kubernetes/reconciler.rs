@@ -137,7 +137,12 @@ impl Context {
         }
         let (client, reference) = (&self.client, reference(&key));
         let clusters = Api::namespaced_with(client.clone(), &key.namespace, &kind());
-        let store = LedgerStore::new(Api::namespaced(client.clone(), &key.namespace), clusters, owner.clone());
+        let store = LedgerStore::new(
+            Api::namespaced(client.clone(), &key.namespace),
+            clusters,
+            owner.clone(),
+            self.caches.ledgers.clone(),
+        );
         let cluster = self.hub.start(key, owner.uid, observation.clone(), store);
         // If it was deleted just now, its watch has already looked for it in the hub.
         if self.caches.clusters.get(&reference).is_none() {

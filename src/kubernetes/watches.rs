@@ -5,8 +5,8 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::{Stream, StreamExt, channel::mpsc, future::ready, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
+    Api, Client, Resource,
+    api::DynamicObject,
     core::NamespaceResourceScope,
     runtime::{
         Controller,
@@ -19,15 +19,12 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::{
-    caches::{Caches, key, kind, reference},
+    caches::{Caches, LedgerCache, key, kind, reference},
     calls, pod_facts,
     pod_template::{AgentSource, CA_CONFIG_MAP},
     reconciler::{self, Context},
 };
-use crate::{
-    resource::ElasticClusterLedger,
-    server::{ClusterKey, Hub},
-};
+use crate::server::{ClusterKey, Hub};
 
 const CONCURRENT_CLUSTERS: u16 = 32;
 const RETRY: Duration = Duration::from_secs(2);
@@ -41,7 +38,13 @@ pub(super) async fn run(
     ca: watch::Receiver<Arc<str>>,
 ) {
     let (mut clusters, mut pods, mut ca_maps) = (Writer::new(kind()), Writer::default(), Writer::default());
-    let caches = Caches { clusters: clusters.as_reader(), pods: pods.as_reader(), ca_maps: ca_maps.as_reader() };
+    let (mut ledgers, ledger_changes) = (Writer::default(), watch::Sender::new(()));
+    let caches = Caches {
+        ledgers: LedgerCache { heads: ledgers.as_reader(), changes: ledger_changes.subscribe() },
+        clusters: clusters.as_reader(),
+        pods: pods.as_reader(),
+        ca_maps: ca_maps.as_reader(),
+    };
     let (wakers, progress) = mpsc::unbounded();
     let context = Arc::new(Context::new(client.clone(), hub, caches, agent, ca.clone(), wakers));
     let scope = namespace.as_deref();
@@ -79,15 +82,9 @@ pub(super) async fn run(
         .map(move |event| ca_maps.apply_watcher_event(&event));
     let ca_events = stream::select(ca_events, changes(ca)).map(move |()| ctx.caches.all());
 
-    let ctx = context.clone();
-    let ledgers = scoped::<PartialObjectMeta<ElasticClusterLedger>>(&client, scope);
-    let ledger_events = calls::watch(ledgers, Config::default()).map(move |event| {
-        if let Event::Delete(ledger) = event {
-            let owns = |uid: &str| ledger.owner_references().iter().any(|owner| owner.uid == uid);
-            if let Some(cluster) = ctx.hub.get(&key(&ledger)).filter(|cluster| owns(&cluster.uid)) {
-                cluster.reopen();
-            }
-        }
+    let ledger_events = calls::watch(scoped(&client, scope), Config::default()).map(move |event| {
+        ledgers.apply_watcher_event(&event);
+        ledger_changes.send_replace(());
         Vec::new()
     });
 

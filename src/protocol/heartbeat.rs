@@ -34,7 +34,7 @@ pub struct Heartbeat {
     /// PerRank: the epoch in which all of this worker's processes exited with 0, unasked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished_epoch: Option<Epoch>,
-    /// Failures with a number above the last answer's `failuresSeen`, oldest first.
+    /// Failures with a number above the last answer's `failuresSeen`, oldest first. The first 16 are read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<ProcessFailure>,
     /// The worker is shutting down: it gives up its place and its grants.

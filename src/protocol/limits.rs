@@ -8,6 +8,10 @@ pub const WORKERS: u32 = 5_000;
 pub const SHARDS: u32 = 16_384;
 pub const GLOBAL_STATE_BYTES: usize = 16 * 1024;
 pub const RUN_ID_BYTES: usize = 36;
+/// How many process failures one heartbeat reports.
+pub const REPORTED_FAILURES: usize = 16;
+/// For the attributes of all registrations together, of which there can be more than `maxWorkers`.
+pub const ALL_ATTRIBUTE_BYTES: usize = 128 * 1024;
 /// How many rescales are remembered.
 pub const RESCALES: usize = 16;
 /// How many names a list in status or in an event shows.

@@ -29,8 +29,6 @@ pub struct Cluster {
     shared: Mutex<Shared>,
     /// Wakes the loop.
     pub(super) stirred: Notify,
-    /// Wakes the loop to open the ledger again.
-    pub(super) ledger_replaced: Notify,
     /// Changes whenever a report could.
     pub(super) progress: watch::Sender<()>,
 }
@@ -78,8 +76,7 @@ impl Cluster {
         leases_end: Instant,
     ) -> Arc<Self> {
         let shared = Mutex::new(Shared { observation, live: None, obstacle: None, leases_end, closed: false });
-        let (stirred, ledger_replaced) = (Notify::new(), Notify::new());
-        Arc::new(Self { key, uid, reign, shared, stirred, ledger_replaced, progress: watch::Sender::new(()) })
+        Arc::new(Self { key, uid, reign, shared, stirred: Notify::new(), progress: watch::Sender::new(()) })
     }
 
     /// Takes in the world as it is now, and says what follows from it so far.
@@ -113,11 +110,6 @@ impl Cluster {
     /// Tells when [`Self::observe`] may have something new to report.
     pub fn progress(&self) -> watch::Receiver<()> {
         self.progress.subscribe()
-    }
-
-    /// The driver has seen the ledger's object deleted.
-    pub fn reopen(&self) {
-        self.ledger_replaced.notify_one();
     }
 
     pub(super) async fn heartbeat(&self, pod: &PodUid, heartbeat: Heartbeat) -> Result<Answer, Problem> {

@@ -35,10 +35,8 @@ impl Cluster {
         loop {
             let loaded = self.load(&mut store).await;
             self.start_engine(loaded);
-            tokio::select! {
-                () = self.commit(&mut store) => warn!("{}", WriteError::Superseded),
-                () = self.ledger_replaced.notified() => warn!("the ledger has been deleted"),
-            }
+            self.commit(&mut store).await;
+            warn!("{}", WriteError::Superseded);
             self.lock().retire_engine();
         }
     }
@@ -102,6 +100,7 @@ impl Cluster {
             }
             tokio::select! {
                 () = self.stirred.notified() => {}
+                () = store.superseded() => return,
                 Some(()) = OptionFuture::from(deadline.map(|at| sleep_until(at.into()))) => {}
             }
         }

@@ -12,6 +12,12 @@ pub trait Store: Send + 'static {
     /// Replaces what this store last read or wrote, and nothing else. After [`WriteError::Unknown`] it is called
     /// again with the same ledger, and must succeed if the earlier attempt has landed.
     fn write(&mut self, ledger: &LedgerSpec) -> impl Future<Output = Result<(), WriteError>> + Send;
+
+    /// Waits for word that someone else has changed or deleted the ledger. The next write would find that out, but a
+    /// settled cluster makes none.
+    fn superseded(&mut self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
 }
 
 /// See [`Opening`](crate::engine::Opening) for the fields.

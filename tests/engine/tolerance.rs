@@ -85,6 +85,20 @@ fn a_fatal_exit_code_ends_the_job_even_if_a_peer_reports_first() {
 }
 
 #[test]
+fn a_fatal_exit_code_counts_even_if_the_process_was_told_to_stop_just_before() {
+    let mut world = World::settled_with(
+        json!({"replicas": 2, "process": {"mode": "PerRank"}, "tolerance": {"fatalExitCodes": [42]}}),
+        |world| world.behaviour.stubborn = true,
+    );
+    let slow = world.pod_of_rank(1);
+    world.exit_processes(world.pod_of_rank(0), 1);
+    world.run_for(0.5);
+    world.exit_processes(slow, 42);
+    world.settle();
+    assert_eq!(failed_by(&world), Some(ToleranceRule::FatalExitCode));
+}
+
+#[test]
 fn staying_below_the_minimum_fails_only_a_cluster_that_has_run() {
     let fields =
         json!({"minWorkers": 3, "replicas": 3, "tolerance": {"belowMinTimeoutSeconds": 20, "onExceeded": "Fail"}});

@@ -63,7 +63,9 @@ impl Supervisor for PerRank {
         let should_run = session.lease.assignment().is_some_and(|it| it.group == GroupState::Running);
         let lapsed = (should_run && !self.spoiled && !session.is_departing())
             .then(|| ProcessFailure { reason: FailureReason::LeaseLost, ..Default::default() });
-        let failure = if asked { lapsed } else { failure_of(exit) };
+        // One that was already on its way out when it was asked may have a fatal code, so only signals go unreported.
+        let failure =
+            if asked { lapsed.or(failure_of(exit).filter(|it| it.exit_code < Some(128))) } else { failure_of(exit) };
         self.spoiled |= asked || failure.is_some();
         if let Some(failure) = failure {
             session.activity.report_failure(ProcessFailure { epoch, ..failure });

@@ -10,6 +10,9 @@ use jiff::Timestamp;
 
 use super::{PodId, World};
 
+/// Takes the replica that wrote.
+type WriteFault = Box<dyn FnOnce(&mut World, usize)>;
+
 #[derive(Default)]
 pub struct Api {
     pub lease: Option<election::Record>,
@@ -19,7 +22,7 @@ pub struct Api {
     pub history: Option<Vec<Record>>,
     pub refuses_ledger_writes: bool,
     /// Runs once, just after the next write of the ledger has landed and before it is answered.
-    pub after_next_write: Option<Box<dyn FnOnce(&mut World, usize)>>,
+    pub after_next_write: Option<WriteFault>,
     /// When the ledger, the resource or a pod last changed.
     pub last_change: Duration,
     pub(super) watched: Rc<Watched>,
