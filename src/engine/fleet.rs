@@ -1,6 +1,10 @@
 //! Which pods a template cluster should have.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Instant};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{
     Engine, MemberId, Pod, PodSlot, Source, back_off,
@@ -92,9 +96,11 @@ impl Engine {
             self.timers.replacements.remove(&index);
         }
 
-        // Under a new ledger, the pods of the one that was lost are taken over.
-        let adopt = |(_, it): &(&PodSlot, &Condition)| self.ledger.embargo.is_some() && !it.terminating && !it.ended;
-        let adoptable: BTreeMap<_, _> = fleet.iter().filter(adopt).map(|(pod, _)| (pod.index, pod.serial)).collect();
+        // Under a new ledger, the pods of the one that was lost are taken over: those that this one has not met.
+        let met: BTreeSet<_> = self.ledger.members.values().map(|member| &member.pod_uid).collect();
+        let strangers = self.pods.iter().filter(|(uid, pod)| !met.contains(uid) && !pod.is_finished());
+        let slots = strangers.filter_map(|(_, pod)| pod.slot).filter(|_| self.ledger.embargo.is_some());
+        let adoptable: BTreeMap<_, _> = slots.map(|pod| (pod.index, pod.serial)).collect();
         let mut indexes = adoptable.keys().copied().chain(0..);
         while self.ledger.slots.len() < size
             && let Some(index) = indexes.next()

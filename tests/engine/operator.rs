@@ -150,6 +150,22 @@ fn tokens_rise_across_a_recreated_resource_a_lost_ledger_and_a_restored_one() {
 }
 
 #[test]
+fn a_pod_that_a_new_ledger_has_let_go_is_not_taken_over_again() {
+    let mut world = World::settled(service(3, 3));
+    world.edit(json!({"stability": {"windowSeconds": 0}}));
+    world.delete_ledger();
+    world.run_for(5.0);
+    world.api.refuses_ledger_writes = true;
+    for replicas in [2, 3] {
+        world.edit(json!({"replicas": replicas}));
+        world.run_for(1.0);
+    }
+    world.api.refuses_ledger_writes = false;
+    world.settle();
+    assert_eq!(world.summary().world_size, 3);
+}
+
+#[test]
 fn status_and_ledger_do_not_grow_as_workers_are_replaced() {
     // Ten thousand take the optimised build of the simulator's tier.
     let rounds = if cfg!(debug_assertions) { 100 } else { 5_000 };

@@ -154,7 +154,7 @@ impl World {
     pub fn run_until(&mut self, what: &str, condition: impl Fn(&Self) -> bool) -> f64 {
         let (start, end) = (self.now, self.now + seconds(900.0));
         while !condition(self) {
-            assert!(self.step(end), "never came about: {what}\n{:#?}", self.try_summary());
+            assert!(self.step(end), "never came about: {what}\n{:?}", self.try_summary());
         }
         (self.now - start).as_secs_f64()
     }

@@ -62,7 +62,8 @@ impl World {
 
     pub fn freeze(&mut self, node: Node, time: Duration) {
         self.log(|| format!("freeze {node:?} for {time:?}"));
-        self.network.frozen_until.insert(node, self.now + time);
+        let until = self.network.frozen_until.entry(node).or_default();
+        *until = (self.now + time).max(*until);
     }
 
     pub(super) fn is_frozen(&self, node: Node) -> bool {
