@@ -7,8 +7,8 @@ from api.harness.keys import SigningKey, claims_of, encode
 from api.harness.kubelet import Pod
 from api.harness.manifests import merge, selecting
 from api.harness.namespace import AUDIENCE, Namespace
-from api.harness.waiting import wait_for
 from api.harness.worker import ROLE
+from waiting import wait_for
 
 READS = ["cluster-state", "workers/demo-0", "state", "shards/0/checkpoint", "route?key=a", "events"]
 UNAUTHENTICATED, FORBIDDEN = (401, "unauthenticated"), (403, "forbidden")

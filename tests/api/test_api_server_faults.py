@@ -10,8 +10,8 @@ from api.harness.cluster import Cluster
 from api.harness.manifests import selecting, sharded
 from api.harness.namespace import Namespace
 from api.harness.operator import Operator
-from api.harness.waiting import stays, wait_for, wait_to_match
 from api.harness.worker import holdings
+from waiting import stays, wait_for, wait_to_match
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from http.client import parse_headers
 import pytest
 from api.harness.https import to_reply
 from api.harness.manifests import sharded
-from api.harness.waiting import wait_for
 from api.harness.worker import ROLE
+from waiting import wait_for
 
 MALFORMED, TOO_LARGE, STALE = (400, "malformed"), (413, "too-large"), (409, "stale-token")
 WRITES = [

@@ -7,7 +7,7 @@ from api.harness.https import Server, Unreachable
 from api.harness.keys import claims_of, make_certificate
 from api.harness.manifests import sharded
 from api.harness.namespace import Namespace
-from api.harness.waiting import stays, wait_for, wait_to_match
+from waiting import stays, wait_for, wait_to_match
 
 CA_MAP = "configmaps/elastic-cluster-ca"
 

@@ -2,8 +2,8 @@
 
 import pytest
 from api.harness.manifests import selecting, sharded
-from api.harness.waiting import matches, stays, wait_for, wait_to_match
 from api.harness.worker import ROLE
+from waiting import matches, stays, wait_for, wait_to_match
 
 # Longer than any test waits, so that what is freed cannot have been freed by time.
 LONG_LEASE = {"heartbeatTimeoutSeconds": 300}

@@ -3,7 +3,7 @@
 from api.harness.kubelet import Pod
 from api.harness.manifests import CONTAINER, selecting, sharded
 from api.harness.operator import AGENT_IMAGE
-from api.harness.waiting import stays, wait_for, wait_to_match
+from waiting import stays, wait_for, wait_to_match
 
 RESTRICTED = {
     "allowPrivilegeEscalation": False,

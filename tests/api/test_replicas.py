@@ -6,8 +6,8 @@ from api.harness.events import EventStream
 from api.harness.kubelet import Pod
 from api.harness.manifests import selecting, sharded
 from api.harness.operator import LEASE
-from api.harness.waiting import stays, wait_for, wait_to_match
 from api.harness.worker import ROLE, encoded, holdings
+from waiting import stays, wait_for, wait_to_match
 
 SELECTED = {"selector": selecting(), "maxWorkers": 3}
 # Far more than a takeover needs, so that a busy machine cannot make a lease lapse.

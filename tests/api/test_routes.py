@@ -6,8 +6,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from api.harness.events import EventStream
 from api.harness.manifests import selecting, sharded
-from api.harness.waiting import matches, wait_for, wait_to_match
 from api.harness.worker import ROLE, encoded
+from waiting import matches, wait_for, wait_to_match
 
 LONG_LEASE = {"heartbeatTimeoutSeconds": 300}
 

@@ -2,8 +2,8 @@
 
 from api.harness.manifests import selecting, sharded
 from api.harness.processes import BINARY, run
-from api.harness.waiting import matches, wait_for, wait_to_match
 from api.harness.worker import ROLE
+from waiting import matches, wait_for, wait_to_match
 
 
 def test_status_describes_a_running_cluster(settled):

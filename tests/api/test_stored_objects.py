@@ -2,8 +2,8 @@
 
 import pytest
 from api.harness.manifests import CONTAINER, selecting, sharded
-from api.harness.waiting import stays, wait_for
 from api.harness.worker import ROLE, encoded
+from waiting import stays, wait_for
 
 SPEC = sharded(1, selector=selecting(), tolerance={"heartbeatTimeoutSeconds": 5})
 

@@ -1,6 +1,7 @@
 """Lets a test stand in for a PerWorker process, by calling that process's local API."""
 
-from local.harness import call, wait_for
+from local.harness import call
+from waiting import wait_for
 
 SCRIPT = """
 trap 'note term; await go; exit' TERM

@@ -5,16 +5,16 @@ import os
 import re
 import signal
 import subprocess
-import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
 
+from waiting import PATIENCE, wait_for
+
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 BINARY = os.environ.get("EC_BINARY") or str(ROOT / "target" / "debug" / "elastic-cluster")
-PATIENCE = 60
 
 # Each line of the journal is one append, so their order is the order in which things happened.
 PRELUDE = """
@@ -35,15 +35,6 @@ idle
 """
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def wait_for(condition):
-    """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {PATIENCE} s"
-        time.sleep(0.05)
-    return value
 
 
 def call(method, url, body=None, headers=None):

@@ -1,7 +1,8 @@
 """A process has ended only when all its descendants have."""
 
 import pytest
-from local.harness import EXCLUSIVE, is_alive, per_shard, wait_for
+from local.harness import EXCLUSIVE, is_alive, per_shard
+from waiting import wait_for
 
 # The wrapper dies of SIGTERM at once. Its child saves only when the test lets it.
 WRAPPED = """

@@ -4,7 +4,8 @@ import re
 import shutil
 
 import pytest
-from local.harness import EXAMPLES, wait_for
+from local.harness import EXAMPLES
+from waiting import wait_for
 
 START = r"shards-(\d+)-\d+ +\| shard (\d+) starts at (\d+) with token (\d+)"
 STOP = r"shards-(\d+)-\d+ +\| shard (\d+) stops at (\d+)"

@@ -6,7 +6,8 @@ import time
 
 import pytest
 from local.application import Application
-from local.harness import EXCLUSIVE, is_alive, manifest, per_shard, wait_for
+from local.harness import EXCLUSIVE, is_alive, manifest, per_shard
+from waiting import wait_for
 
 LEASE = 4
 

@@ -4,7 +4,8 @@ import base64
 
 import pytest
 from local.application import SCRIPT, Application
-from local.harness import Run, call, manifest, per_shard, wait_for
+from local.harness import Run, call, manifest, per_shard
+from waiting import wait_for
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The agent in mode PerRank, and the exit codes of `local`."""
 
-from local.harness import PATIENCE, manifest
+from local.harness import manifest
+from waiting import PATIENCE
 
 
 def per_rank(per_worker=1, replicas=2, **spec):

@@ -4,7 +4,8 @@ import os
 import signal
 from itertools import pairwise
 
-from local.harness import EXCLUSIVE, per_shard, wait_for
+from local.harness import EXCLUSIVE, per_shard
+from waiting import wait_for
 
 
 def test_each_shard_gets_a_process_with_its_variables(start):

@@ -5,7 +5,8 @@ import os
 import signal
 
 from local.application import SCRIPT, Application
-from local.harness import PATIENCE, is_alive, manifest, wait_for
+from local.harness import is_alive, manifest
+from waiting import PATIENCE, wait_for
 
 
 def per_worker(grace=PATIENCE * 2, **spec):

@@ -1,6 +1,7 @@
 """However `local` ends, nothing of it is left running."""
 
-from local.harness import EXCLUSIVE, per_shard, wait_for
+from local.harness import EXCLUSIVE, per_shard
+from waiting import wait_for
 
 
 def test_ctrl_c_lets_the_workers_finish_and_leaves_no_process_or_token(start):

@@ -1,8 +1,9 @@
 """One ElasticCluster: its resource, its pods, its workers and its routes in the API."""
 
+from waiting import wait_for, wait_to_match
+
 from .kubelet import Pod
 from .manifests import manifest, merge
-from .waiting import wait_for, wait_to_match
 from .worker import Worker, check_one_holder_at_a_time
 
 

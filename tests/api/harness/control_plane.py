@@ -3,10 +3,11 @@
 import json
 import secrets
 
+from waiting import wait_for
+
 from .https import Server, Unreachable
 from .keys import SigningKey, make_certificate
 from .processes import ROOT, Daemon, free_port, run
-from .waiting import wait_for
 
 
 class ControlPlane:

@@ -5,8 +5,7 @@ import json
 from dataclasses import dataclass
 
 from urllib3.exceptions import ProtocolError
-
-from .waiting import matches
+from waiting import matches
 
 
 @dataclass

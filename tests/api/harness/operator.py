@@ -5,10 +5,10 @@ import signal
 
 import urllib3
 import yaml
+from waiting import wait_for
 
 from .https import Server, Unreachable
 from .processes import BINARY, ROOT, Daemon, free_port, run
-from .waiting import wait_for
 
 AGENT_IMAGE = "elastic-cluster:test"
 LEASE = "leases/elastic-cluster"

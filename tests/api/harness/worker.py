@@ -7,8 +7,9 @@ import time
 import uuid
 from dataclasses import dataclass
 
+from waiting import wait_for
+
 from .https import Unreachable
-from .waiting import wait_for
 
 ROLE = None  # In place of a shard's number: the coordinator's role.
 REDIAL = 0.1

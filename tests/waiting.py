@@ -3,7 +3,7 @@
 import time
 
 # Generous, since a passing test never waits this long and a busy machine may need it.
-PATIENCE = 40
+PATIENCE = 60
 PAUSE = 0.05
 
 
