@@ -11,6 +11,8 @@ from e2e.support.waiting import wait_for
 
 def start(cluster: Cluster, spec: dict) -> list[Run]:
     cluster.apply(spec | {"minWorkers": 2})
+    # A pod's status can trail its work, and a fault needs the container's id.
+    cluster.wait_for_pods(3)
     return cluster.wait_for_ranks(3)
 
 
@@ -35,21 +37,21 @@ def test_the_other_ranks_restart_without_a_killed_pod(cluster, nodes, record_sec
 
 
 def test_the_other_ranks_restart_without_a_frozen_pod(cluster, nodes):
-    *others, victim = start(cluster, manifests.ranks())
+    *others, victim = start(cluster, manifests.ranks() | manifests.SHORT_LEASE)
 
     with nodes.frozen(cluster.namespace.pod(victim.pod)):
         ranks = cluster.wait_for_ranks(2, after_epoch=victim.token)
-        failures = cluster.wait_for_status("a charge", lambda it: it["failures"]["total"])
+        status = cluster.wait_for_status("a charge", lambda it: it["failures"]["total"])
         # A frozen process acts once more when it wakes, so the verdict comes before that.
         assert cluster.history().violations() == []
 
     assert [rank.pod for rank in ranks] == [rank.pod for rank in others]
-    last = failures["failures"]["last"]
+    last = status["failures"]["last"]
     assert (last["worker"], last["reason"]) == (victim.worker, "HeartbeatLost")
 
 
 def test_a_pod_that_stays_terminating_and_silent_is_replaced_and_cannot_return(cluster, nodes):
-    spec = manifests.ranks()
+    spec = manifests.ranks() | manifests.SHORT_LEASE
     spec["template"]["spec"]["terminationGracePeriodSeconds"] = 600
     victim = start(cluster, spec)[-1]
 

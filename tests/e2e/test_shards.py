@@ -9,9 +9,10 @@ from e2e.support import manifests
 def test_growing_from_two_to_four_workers_moves_six_of_twelve_shards(cluster):
     cluster.start(manifests.shards(replicas=2, count=12))
     before = time.time()
-    cluster.patch({"stability": {"windowSeconds": 5}})
 
-    cluster.scale(4)
+    with cluster.window_held_open():
+        cluster.scale(4)
+        cluster.wait_for_pods(4)
     cluster.settle(4)
 
     history = cluster.history()
@@ -22,16 +23,11 @@ def test_growing_from_two_to_four_workers_moves_six_of_twelve_shards(cluster):
 
 def test_two_resizes_inside_one_window_make_one_epoch(cluster):
     before = cluster.start(manifests.shards(replicas=1))
-    # The window stays open for as long as the test needs, however slowly pods start.
-    cluster.patch({"stability": {"windowSeconds": 300, "maxWaitSeconds": 300}})
 
-    for replicas in (2, 3):
-        cluster.scale(replicas)
-        joined = f"{cluster.name}-{replicas - 1}-1"
-        cluster.namespace.kubectl("wait", f"pod/{joined}", "--for=create", "--timeout=2m")
-        cluster.namespace.kubectl("wait", f"pod/{joined}", "--for=condition=Ready", "--timeout=2m")
-    assert cluster.status()["epoch"] == before["epoch"]
-    cluster.patch({"stability": {"windowSeconds": 5}})
+    with cluster.window_held_open():
+        for replicas in (2, 3):
+            cluster.scale(replicas)
+            cluster.wait_for_pods(replicas)
     after = cluster.settle(3)
 
     new = after["rescales"][len(before["rescales"]) :]

@@ -10,8 +10,10 @@ def test_position_two_follows_a_killed_coordinator_and_hands_back_when_it_return
     cluster.wait_for_checkpoints(after=0)
     (original,) = cluster.runs_on(first["pod"])
 
-    nodes.kill(cluster.namespace.pod(original.pod))
-    (acting,) = cluster.wait_for_successors([original])
+    with cluster.window_held_open():
+        nodes.kill(cluster.namespace.pod(original.pod))
+        (acting,) = cluster.wait_for_successors([original])
+        cluster.wait_for_checkpoints(after=acting.first)
     (returned,) = cluster.wait_for_successors([acting])
 
     assert (acting.worker, returned.worker) == (second["worker"], first["worker"])

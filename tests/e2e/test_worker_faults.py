@@ -58,7 +58,7 @@ def test_the_shards_of_a_cut_off_node_move_to_the_other(cluster, nodes, record_s
 
 
 def test_force_deleted_pods_that_work_on_keep_their_shards_until_they_stop(cluster):
-    cluster.start(manifests.shards(IGNORE_SIGTERM="yes"))
+    cluster.start(manifests.shards(IGNORE_SIGTERM="yes") | manifests.SHORT_LEASE)
     victims = [pod.name for pod in cluster.namespace.running_pods()]
     held = cluster.runs_on(*victims)
 

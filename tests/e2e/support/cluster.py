@@ -4,7 +4,8 @@ import copy
 import json
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from e2e.support.history import History, Run
 from e2e.support.journal import Journal
@@ -33,6 +34,17 @@ class Cluster:
     def patch(self, spec: dict) -> None:
         patch = json.dumps({"spec": spec})
         self.namespace.kubectl("patch", "ec", self.name, "--type=merge", "--patch", patch)
+
+    @contextmanager
+    def window_held_open(self) -> Iterator[None]:
+        """Admits no new worker inside it, however slowly the test or the pods go."""
+        self.patch({"stability": {"windowSeconds": 300, "maxWaitSeconds": 300}})
+        wait_for("the operator to see the window", self.status)
+        yield
+        self.patch({"stability": {"windowSeconds": 4}})
+
+    def wait_for_pods(self, count: int) -> None:
+        wait_for(f"{count} running pods", lambda: len(self.namespace.running_pods()) == count)
 
     def status(self) -> dict:
         """Empty until the operator has seen the latest spec."""

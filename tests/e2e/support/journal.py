@@ -4,6 +4,7 @@ from pathlib import Path
 
 from e2e.support.history import History
 from e2e.support.kubectl import Namespace, run
+from e2e.support.waiting import wait_for
 
 
 class FileJournal:
@@ -14,7 +15,7 @@ class FileJournal:
     """
 
     def __init__(self, namespace: Namespace, directory: Path) -> None:
-        self._name, self._file = namespace.name, directory / "lines"
+        self._namespace, self._name, self._file = namespace, namespace.name, directory / "lines"
         self._history, self._offset = History(), 0
         directory.mkdir(parents=True)
         directory.chmod(0o755)
@@ -24,15 +25,14 @@ class FileJournal:
         size = {"storage": "1Gi"}
         volume = {"capacity": size, "hostPath": {"path": str(directory)}}
         claim = {"resources": {"requests": size}, "volumeName": self._name}
-        namespace.apply(
-            *(
-                {"apiVersion": "v1", "kind": kind, "metadata": {"name": self._name}, "spec": spec}
-                for kind, spec in [
-                    ("PersistentVolume", both | volume),
-                    ("PersistentVolumeClaim", both | claim),
-                ]
-            )
-        )
+        # A claim that is seen before its volume is not looked at again for 15 s.
+        self._create("PersistentVolume", both | volume, phase="Available")
+        self._create("PersistentVolumeClaim", both | claim, phase="Bound")
+
+    def _create(self, kind: str, spec: dict, phase: str) -> None:
+        namespace, metadata = self._namespace, {"name": self._name}
+        namespace.apply({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec})
+        wait_for(f"a {kind}", lambda: namespace.get(kind, self._name)["status"]["phase"] == phase)
 
     def attach(self, pod_spec: dict) -> None:
         volume = {"name": "journal", "persistentVolumeClaim": {"claimName": self._name}}

@@ -5,6 +5,8 @@ from pathlib import Path
 WORKERS = Path(__file__).resolve().parents[1] / "workers"
 LABELS = {"app": "worker"}
 LEASE_SECONDS = 10
+# For tests that only wait for a lease to run out, and measure nothing.
+SHORT_LEASE = {"tolerance": {"heartbeatTimeoutSeconds": 6}}
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 

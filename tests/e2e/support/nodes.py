@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from e2e.support.kubectl import ROOT, CommandError, Pod, run
@@ -29,7 +29,9 @@ class Nodes:
         try:
             yield
         finally:
-            self._signal_container(pod, "CONT")
+            # The container may have been killed in the meantime.
+            with suppress(CommandError):
+                self._signal_container(pod, "CONT")
 
     def pod_cut_off(self, pod: Pod) -> AbstractContextManager[None]:
         """Drops the pod's packets on its node's bridge, so that nothing tells it of the loss."""
@@ -76,9 +78,7 @@ class Nodes:
         raise CommandError(f"the container of {pod.name} is not running")
 
     def _signal_container(self, pod: Pod, name: str) -> None:
-        # The kubelet may have ended the container in the meantime.
-        if _container_id(pod) in self._tasks(pod, "list"):
-            self._tasks(pod, "kill", "--all", "--signal", f"SIG{name}", _container_id(pod))
+        self._tasks(pod, "kill", "--all", "--signal", f"SIG{name}", _container_id(pod))
 
     def _tasks(self, pod: Pod, *arguments: str) -> str:
         return self._run(pod.node, "ctr", "--namespace", "k8s.io", "tasks", *arguments)

@@ -35,6 +35,20 @@ def leader() -> Pod:
     return wait_for("two replicas and a leader", find)
 
 
+def leader_alone_on_its_node() -> Pod:
+    """The chart asks for replicas on different nodes, but does not insist."""
+
+    def find() -> Pod | None:
+        first = leader()
+        (standby,) = (pod for pod in namespace.pods() if pod.name != first.name)
+        if standby.node != first.node:
+            return first
+        namespace.delete_pods(standby.name)
+        return None
+
+    return wait_for("replicas on different nodes", find)
+
+
 def wait_for_next_leader(previous: dict) -> float:
     """Returns when the Lease was taken from its previous holder."""
 
