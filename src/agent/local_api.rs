@@ -109,19 +109,25 @@ async fn confirm(State(agent): Shared, target: Target) -> Result<Json<LocalGrant
 
 /// A body, if there is one, is the shard's last checkpoint. Releasing what is not held does nothing.
 async fn release(State(agent): Shared, target: Target, body: Result<Body, Problem>) -> Result<StatusCode, Problem> {
-    agent.change(|session| {
+    let released = |problem: Problem| Problem { detail: format!("released, but {}", problem.detail), ..problem };
+    let unsent = agent.change(|session| {
         agent.check_self_managed(session)?;
-        let limit = checkpoint_limit(session);
-        let Ok(tenure) = target.find(session) else { return Ok(StatusCode::NO_CONTENT) };
+        let (limit, ending) = (checkpoint_limit(session), session.lease.stop_by(target.duty, Instant::now()).is_some());
+        let Ok(tenure) = target.find(session) else { return Ok(None) };
         tenure.usage = Usage::Unused;
-        let released = |problem: Problem| Problem { detail: format!("released, but {}", problem.detail), ..problem };
         let Body(bytes) = body.map_err(released)?;
         limits::check_size("the checkpoint is dropped", bytes.len(), limit).map_err(released)?;
-        if !bytes.is_empty() {
-            tenure.keep(Checkpoint::new(bytes));
+        if bytes.is_empty() {
+            return Ok(None);
         }
-        Ok(StatusCode::NO_CONTENT)
-    })
+        tenure.keep(Checkpoint::new(bytes));
+        // A grant that stays here has no handover coming to carry the checkpoint.
+        Ok::<_, Problem>(Option::from(target.duty).filter(|_| !ending))
+    })?;
+    if let Some(shard) = unsent {
+        agent.store_checkpoint(shard).await.map_err(released)?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn checkpoint(State(agent): Shared, target: Target) -> Result<Vec<u8>, Problem> {

@@ -103,7 +103,7 @@ async fn work(agent: &Agent, mut workload: Commands, mut shutdown: Shutdown) -> 
     loop {
         let now = Instant::now();
         let (call, deadline, exit_code) = agent.with(|session| {
-            let next_start = supervision.supervise(session, &mut workload, now).context("running the command")?;
+            let next_start = supervision.supervise(session, &mut workload, now)?;
             let call = session.poll_call(!workload.is_empty(), now);
             agent.outlook.send_if_modified(|known| LocalAssignment::refresh(known, &session.lease, now));
             anyhow::Ok((call, earliest([next_start, session.deadline(now)]), session.exit_code()))

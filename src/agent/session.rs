@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
+
 use super::{
     lease::{Lease, earliest},
     link::{Attempt, Link, Replica},
@@ -23,6 +25,8 @@ pub struct Session {
     /// The run id in it is the first registration's. Later ones add a number.
     identity: Register,
     registrations: u32,
+    /// When `identity.started_at` was.
+    born: Instant,
     stage: Stage,
     link: Link,
     /// What the last heartbeat said, less what is no news.
@@ -86,6 +90,7 @@ impl Session {
             activity: Activity::default(),
             identity,
             registrations: 0,
+            born: now,
             stage: Stage::Registering,
             link: Link::new(now),
             told: Heartbeat::default(),
@@ -138,7 +143,9 @@ impl Session {
         let run_id = self.run_id();
         let mut request = match self.stage {
             Stage::Dismissed | Stage::Done => return None,
-            Stage::Registering => Request::Register(Register { run_id, ..self.identity.clone() }),
+            Stage::Registering => {
+                Request::Register(Register { run_id, started_at: self.started_at(now), ..self.identity.clone() })
+            }
             Stage::Member => Request::Heartbeat(self.report(run_id)),
             Stage::Unregistering { .. } => {
                 let failure = self.departure.as_ref().and_then(|(departure, _)| departure.failure.clone());
@@ -234,6 +241,14 @@ impl Session {
             }
             (stage, _) => stage,
         };
+    }
+
+    /// A sidecar outlives the application's container. An end of that which has ended one registration must not
+    /// count against the next, so later ones date from now, rounded up.
+    fn started_at(&self, now: Instant) -> Option<Timestamp> {
+        let renewed = self.identity.sidecar && self.registrations > 0;
+        let age = if renewed { now - self.born + Duration::from_secs(1) } else { Duration::ZERO };
+        self.identity.started_at.map(|start| start + age)
     }
 
     fn report(&self, run_id: RunId) -> Heartbeat {

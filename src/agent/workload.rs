@@ -46,16 +46,17 @@ impl Commands {
     pub async fn next(&mut self) -> (u32, Change) {
         match self.processes.next().await {
             (key, process::Change::Started) => (key, Change::Started),
-            (key, process::Change::Ended { exit, asked }) => (
-                key,
-                Change::Ended { exit, asked, checkpoint: self.files.remove(&key).and_then(CheckpointFile::collect) },
-            ),
+            (key, process::Change::Ended { exit, asked }) => {
+                // If it never started, the file may not even have been filled to its end.
+                let file = self.files.remove(&key).filter(|_| exit.start_error.is_none());
+                (key, Change::Ended { exit, asked, checkpoint: file.and_then(CheckpointFile::collect) })
+            }
         }
     }
 }
 
 impl Workload for Commands {
-    fn start(&mut self, part: Part, assignment: &Assignment) -> io::Result<()> {
+    fn start(&mut self, part: Part, assignment: &Assignment) {
         let key = part.key();
         let variables = match part {
             Part::Worker => Vec::new(),
@@ -63,7 +64,6 @@ impl Workload for Commands {
             Part::Shard { shard, token, checkpoint } => {
                 let path = self.surroundings.directory.join(format!("checkpoint-{shard}"));
                 let filled = checkpoint.map(|checkpoint| checkpoint.bytes().to_vec()).unwrap_or_default();
-                fs::write(&path, &filled)?;
                 let variables = vec![
                     ("EC_SHARD", shard.to_string()),
                     ("EC_SHARD_COUNT", assignment.shard_count.to_string()),
@@ -87,7 +87,8 @@ impl Workload for Commands {
             command.env("EC_CLUSTER", &self.surroundings.cluster).env("EC_AGENT_URL", &self.surroundings.agent_url);
             command.env("EC_WORKER", assignment.worker.as_str()).env("EC_EPOCH", assignment.epoch.to_string());
             command.envs(variables);
-        })
+            self.files.get(&key).map_or(Ok(()), |file| fs::write(&file.path, &file.filled))
+        });
     }
 
     fn stop(&mut self, key: u32, kill_at: Instant) {

@@ -1,4 +1,7 @@
-//! What is stored of a cluster. These types are format 1: a field may be added with a default, never changed.
+//! What is stored of a cluster. These types, and those of `protocol` in them, are format 1.
+//!
+//! An older operator drops a field that it does not know. So a new variant, or a field that must outlast a rollback,
+//! needs a new format.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::{caches::LedgerCache, calls::call};
 use crate::{
+    engine::DecodeError,
     resource::{ElasticClusterLedger, LedgerSpec},
     server::{Loaded, OpenError, Store, WriteError},
 };
@@ -59,6 +60,7 @@ impl LedgerStore {
                 call(self.ledgers.create(&PostParams::default(), &empty)).await?
             }
         };
+        anyhow::ensure!(ledger.metadata.deletion_timestamp.is_none(), "a finalizer holds up its deletion");
         let first = cluster.data["status"]["firstLedgerUID"].as_str();
         if first.is_none() {
             let mark = json!({"metadata": {"uid": self.owner.uid}, "status": {"firstLedgerUID": ledger.uid()}});
@@ -72,8 +74,13 @@ impl LedgerStore {
 impl Store for LedgerStore {
     async fn open(&mut self) -> Result<Loaded, OpenError> {
         let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
+        let record = ledger.spec.record()?;
+        // To seed it again from its creation time would repeat tokens.
+        if record.is_none() && ledger.metadata.generation > Some(1) {
+            return Err(DecodeError::Damaged("its payload has been removed; delete it to start afresh".into()).into());
+        }
         let loaded = Loaded {
-            record: ledger.spec.record()?,
+            record,
             home: format!("{}/{}", self.owner.uid, ledger.uid().unwrap_or_default()),
             created: ledger.creation_timestamp().context("it has no creationTimestamp")?.0,
             replaces_lost,

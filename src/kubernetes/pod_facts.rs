@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use crate::{
     engine::{self, Ending, Note, PodSlot},
     protocol::limits,
-    resource::{ElasticCluster, TEMPLATE_ANNOTATION},
+    resource::{CONTAINER_ANNOTATION, ElasticCluster, TEMPLATE_ANNOTATION},
 };
 
 /// With these the kubelet says that it lost track of a container, not that it saw it end.
@@ -16,7 +16,7 @@ const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 /// Drops what is never read, since the cache holds every pod of the watched namespaces.
 pub(super) fn slim(pod: &mut Pod) {
     pod.metadata.managed_fields = None;
-    pod.annotations_mut().retain(|name, _| name == TEMPLATE_ANNOTATION);
+    pod.annotations_mut().retain(|name, _| name == TEMPLATE_ANNOTATION || name == CONTAINER_ANNOTATION);
     pod.spec = pod.spec.take().map(|spec| PodSpec {
         containers: spec.containers.into_iter().map(|it| Container { name: it.name, ..Default::default() }).collect(),
         restart_policy: spec.restart_policy,
@@ -27,14 +27,14 @@ pub(super) fn slim(pod: &mut Pod) {
 pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
     let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
     let (spec, status) = (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-    let work = cluster.spec.work_container(&spec.containers).map(|index| &spec.containers[index].name);
+    let named = pod.annotations().get(CONTAINER_ANNOTATION).or(cluster.spec.process.container.as_ref());
+    let work = spec.containers.iter().map(|it| &it.name).find(|name| named.is_none_or(|named| named == *name));
     let container = status.container_statuses.iter().flatten().find(|it| Some(&it.name) == work);
     let has =
         |kind: &str, value: &str| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value);
 
-    // Among several containers of a pod that we did not make, the first may be a proxy that something injected.
-    let guessed =
-        cluster.spec.template.is_none() && cluster.spec.process.container.is_none() && spec.containers.len() > 1;
+    // Among several containers, the first may be a proxy that something injected.
+    let guessed = named.is_none() && spec.containers.len() > 1;
     let ended = ending(spec, status, container)
         .map(|end| Ending { witnessed: end.witnessed.filter(|_| !guessed || has_ended(status)), ..end });
     let unschedulable = has("PodScheduled", "False").filter(|it| it.reason.as_deref() != Some("SchedulingGated"));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     engine::PodSlot,
     protocol::AUDIENCE,
-    resource::{CLUSTER_LABEL, ElasticCluster, TEMPLATE_ANNOTATION, WORKER_LABEL},
+    resource::{CLUSTER_LABEL, CONTAINER_ANNOTATION, ElasticCluster, TEMPLATE_ANNOTATION, WORKER_LABEL},
 };
 
 pub(super) const CA_CONFIG_MAP: &str = "elastic-cluster-ca";
@@ -50,6 +50,7 @@ pub(super) fn pod(cluster: &ElasticCluster, slot: PodSlot, agent: &AgentSource) 
     annotations.insert(TEMPLATE_ANNOTATION.into(), cluster.spec.template_hash()?);
 
     let work = cluster.spec.work_container(&spec.containers)?;
+    annotations.insert(CONTAINER_ANNOTATION.into(), spec.containers[work].name.clone());
     let installer = installer(&spec, &spec.containers[work], agent);
     spec.init_containers.get_or_insert_default().insert(0, installer);
     wrap(&mut spec.containers[work], &name, agent);

@@ -92,7 +92,10 @@ impl Context {
     /// Returns how soon to pass again even if nothing changes.
     async fn pass(&self, object: &DynamicObject, memory: &mut Memory) -> Result<Option<Duration>, CallError> {
         let (generation, now) = (object.metadata.generation, Timestamp::now());
-        let before: ClusterStatus = serde_json::from_value(object.data["status"].clone()).unwrap_or_default();
+        // A later version's status may not parse. It is written anew, but for the one field that is not derived.
+        let stored = &object.data["status"];
+        let first_ledger_uid = stored["firstLedgerUID"].as_str().map(String::from);
+        let before = ClusterStatus { first_ledger_uid, ..serde_json::from_value(stored.clone()).unwrap_or_default() };
         let unparsed = json!({"metadata": object.metadata, "spec": object.data["spec"]});
         let resource = match resource::parse(&unparsed) {
             Ok(resource) => resource,

@@ -47,11 +47,14 @@ impl StatusWriter {
         let clusters = Api::<DynamicObject>::namespaced_with(client.clone(), &key.namespace, &kind());
         let result = call(clusters.replace_status(&key.name, &PostParams::default(), &update)).await;
         match result {
-            Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error),
-            _ => self.last = Some((Instant::now(), version)),
-        }
-        if result.is_err() {
-            return Ok(Some(SPACING * 4));
+            // The API server stores nothing if all that differs is a field which an older definition prunes.
+            Ok(stored) if stored.resource_version() == version => self.last = Some((Instant::now(), None)),
+            Ok(_) => self.last = Some((Instant::now(), version)),
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.last = Some((Instant::now(), version));
+                return Ok(Some(SPACING * 4));
+            }
+            Err(error) => return Err(error),
         }
         events::tell_conditions(client, object, before, status).await;
         Ok(None)

@@ -83,7 +83,7 @@ impl Node {
         };
         let (output, stdout) = io::pipe().context("making a pipe")?;
         let stderr = stdout.try_clone()?;
-        let started = self.processes.start(uid, &launch, |command| {
+        self.processes.start(uid, &launch, |command| {
             command.env("EC_FIRST_MASTER_PORT", self.first_master_port.to_string()).envs(container.env);
             command
                 .env("EC_OPERATOR_URL", &self.operator_url)
@@ -91,18 +91,16 @@ impl Node {
                 .env_remove("EC_CA_FILE");
             command.env("EC_WORK_DIR", self.scratch.path()).env("HOSTNAME", &name).stdout(stdout).stderr(stderr);
             if let Some(directory) = &container.directory {
+                fs::metadata(directory).map_err(|error| io::Error::other(format!("in {directory}: {error}")))?;
                 command.current_dir(directory);
             }
+            Ok(())
         });
         console.attach(name.clone(), output)?;
-        let ended = started.err().map(|error| {
-            let place = container.directory.map(|directory| format!("in {directory}: ")).unwrap_or_default();
-            ending(Exit { code: 128, start_error: Some(format!("{place}{error}")) })
-        });
         let template_hash = cluster.spec.template_hash().unwrap_or_default();
         self.pods.insert(
             uid,
-            Pod { name, slot: Some(slot), template_hash, address: Some(ADDRESS.into()), ended, ..Pod::default() },
+            Pod { name, slot: Some(slot), template_hash, address: Some(ADDRESS.into()), ..Pod::default() },
         );
         Ok(())
     }

@@ -49,7 +49,7 @@ pub struct Assignment {
     pub process: ProcessSettings,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard_count: u32,
-    /// A grant that is not listed has ended.
+    /// A grant that is not listed has ended. Only shards and the coordinator's role are ever listed here.
     #[serde(default)]
     pub grants: Vec<Grant>,
     /// The number of the last process failure that has been stored.
@@ -64,18 +64,16 @@ pub enum WorkerState {
     #[default]
     Joining,
     Active,
-    /// Registered, with no room for it. It takes the next place that falls free.
-    Spare,
     Leaving,
     Failed,
+    /// Registered, with no room for it. It takes the next place that falls free. Take an unknown value for this.
+    #[serde(other)]
+    Spare,
 }
 
 /// Whether the group's ranks should be running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum GroupState {
-    /// Start nothing yet.
-    #[default]
-    Waiting,
     Running,
     /// PerRank: end this epoch's processes within `stopGraceSeconds`.
     Stopping,
@@ -85,6 +83,10 @@ pub enum GroupState {
     Succeeded,
     /// As `Succeeded`, but exit with an error.
     Failed,
+    /// Start nothing yet. Take an unknown value for this.
+    #[default]
+    #[serde(other)]
+    Waiting,
 }
 
 /// The workload's own leader, which has position 1 and rank 0.

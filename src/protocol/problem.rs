@@ -22,12 +22,13 @@ pub struct Problem {
 /// What a refused client should do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Action {
-    /// Send the same request again, a little later or to another replica.
-    Retry,
     /// Stop all work, then register with a new run id.
     Register,
     /// This request will never succeed.
     Stop,
+    /// Send the same request again, a little later or to another replica. Take an unknown value for this.
+    #[serde(other)]
+    Retry,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

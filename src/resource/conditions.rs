@@ -41,8 +41,9 @@ pub(super) fn of_summary(summary: &Summary, obstacle: Option<Note>) -> Vec<Findi
         _ => idle,
     });
     let unfinished = idle.clone().filter(|_| !suspended).or(summary.pending.clone());
-    let stuck =
-        trouble.clone().or(exceeded.clone()).filter(|_| unfinished.is_some() && summary.phase != Phase::Running);
+    // A node or a volume may be on its way, and to kstatus a stall is a failure.
+    let lasting = trouble.clone().filter(|trouble| trouble.reason != "Unschedulable");
+    let stuck = lasting.or(exceeded.clone()).filter(|_| unfinished.is_some() && summary.phase != Phase::Running);
     let stalled = failed.clone().or(stuck.filter(|_| summary.world_size == 0 || idle.is_some()));
 
     let running = Note::new("Running", format!("{} workers in epoch {}", summary.world_size, summary.epoch));

@@ -21,5 +21,7 @@ pub const CLUSTER_LABEL: &str = "elasticcluster.dev/cluster";
 pub const WORKER_LABEL: &str = "elasticcluster.dev/worker";
 /// On a template pod: identifies the template and process settings that it was made from.
 pub const TEMPLATE_ANNOTATION: &str = "elasticcluster.dev/template-hash";
+/// On a template pod: the container that the agent runs in, wherever injected ones have put it.
+pub const CONTAINER_ANNOTATION: &str = "elasticcluster.dev/container";
 /// On a cluster: a new value asks for a restart, and `status.acknowledged.restart` repeats it once that has begun.
 pub const RESTART_ANNOTATION: &str = "elasticcluster.dev/restart";

@@ -6,6 +6,7 @@ use axum::{
     extract::FromRequestParts,
     http::{header::AUTHORIZATION, request::Parts},
 };
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Api, Cluster, ClusterKey};
 use crate::{
@@ -24,6 +25,18 @@ pub(super) struct Worker {
 
 /// One of the cluster's pods, or someone whom the driver allows to read it.
 pub(super) struct Reader(pub Arc<Cluster>);
+
+/// A reader of the event stream, which holds one of the caller's places until it is dropped.
+pub(super) struct Follower(pub Arc<Cluster>, pub OwnedSemaphorePermit);
+
+impl FromRequestParts<Arc<Api>> for Follower {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Reader(cluster) = Reader::from_request_parts(parts, api).await?;
+        Ok(Self(cluster, api.throttle.admit_stream(bearer(parts)?)?))
+    }
+}
 
 impl FromRequestParts<Arc<Api>> for Worker {
     type Rejection = Problem;

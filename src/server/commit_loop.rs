@@ -17,13 +17,17 @@ use uuid::Uuid;
 
 use super::{Cluster, Loaded, OpenError, Store, WriteError, cluster::Live, journal::Journal};
 use crate::{
-    engine::{Engine, Opening, Record, back_off},
+    engine::{Engine, Opening, back_off},
     protocol::Revision,
     resource::{LedgerSpec, Obstacle},
 };
 
 /// The shortest time from one write to the next, in which a burst of changes gathers into one.
 const WRITE_SPACING: Duration = Duration::from_millis(10);
+/// etcd keeps every version for minutes, and refuses all writes to anyone once it is full. So beyond a burst, a cluster
+/// stores no more than this, and its changes gather for longer.
+const BYTES_PER_SECOND: f64 = 1_048_576.0;
+const BURST: Duration = Duration::from_secs(16);
 const RETRY: Duration = Duration::from_millis(250);
 /// How many attempts in a row fail before status says so.
 const QUIET_ATTEMPTS: u32 = 3;
@@ -38,6 +42,7 @@ impl Cluster {
             self.commit(&mut store).await;
             warn!("{}", WriteError::Superseded);
             self.lock().retire_engine();
+            sleep(RETRY).await;
         }
     }
 
@@ -86,16 +91,20 @@ impl Cluster {
 
     /// Returns when someone else turns out to have written the ledger.
     async fn commit(&self, store: &mut impl Store) {
+        let mut paid_until = Instant::now();
         loop {
             let step = self.with(|Live { engine, .. }, now| Ok((engine.advance(now), engine.begin_write(now))));
             let (deadline, record) = step.unwrap_or_default();
             let next_write = Instant::now() + WRITE_SPACING;
             if let Some(record) = record {
-                if self.write(store, &record).await.is_err() {
+                let ledger = LedgerSpec::new(Some(&record));
+                let cost = ledger.payload.as_ref().map_or(0, String::len) as f64 / BYTES_PER_SECOND;
+                paid_until = paid_until.max(Instant::now()) + Duration::from_secs_f64(cost);
+                if self.write(store, &ledger).await.is_err() {
                     return;
                 }
                 self.announce();
-                sleep_until(next_write.into()).await;
+                sleep((next_write - Instant::now()).max((paid_until - Instant::now()).saturating_sub(BURST))).await;
                 continue;
             }
             tokio::select! {
@@ -106,12 +115,11 @@ impl Cluster {
         }
     }
 
-    async fn write(&self, store: &mut impl Store, record: &Record) -> Result<(), WriteError> {
-        let ledger = LedgerSpec::new(Some(record));
+    async fn write(&self, store: &mut impl Store, ledger: &LedgerSpec) -> Result<(), WriteError> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            match store.write(&ledger).await {
+            match store.write(ledger).await {
                 Err(error @ WriteError::Unknown(_)) => sleep(self.report_failure(attempts, &error)).await,
                 result => return result,
             }

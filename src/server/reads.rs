@@ -15,7 +15,11 @@ use serde::Deserialize;
 use tokio::time::sleep;
 use utoipa::IntoParams;
 
-use super::{Cluster, ClusterKey, Cursor, access::Reader, worker::ShardPath};
+use super::{
+    Cluster, ClusterKey, Cursor,
+    access::{Follower, Reader},
+    worker::ShardPath,
+};
 use crate::{
     http::{Path, Query},
     protocol::{ClusterState, Code, GlobalState, Problem, Route, StoredCheckpoint, WorkerInfo},
@@ -107,7 +111,10 @@ pub(super) async fn route(Reader(cluster): Reader, Query(Key { key }): Query<Key
     get, path = "/events", params(ClusterKey, ("Last-Event-ID" = Option<String>, Header)),
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream"))
 )]
-pub(super) async fn events(Reader(cluster): Reader, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
+pub(super) async fn events(
+    Follower(cluster, place): Follower,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Problem> {
     let last = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().parse::<Cursor>());
     let mut cursor = last.transpose().map_err(|_| Code::Malformed.because("Last-Event-ID is not an id of an event"))?;
     let progress = cluster.progress();
@@ -117,7 +124,11 @@ pub(super) async fn events(Reader(cluster): Reader, headers: HeaderMap) -> Resul
         let messages = messages_after(&cluster, &mut cursor).ok()?;
         Some((stream::iter(messages), (cluster, progress, cursor)))
     });
-    let messages = stream::iter(first).chain(later.flatten()).take_until(sleep(STREAM_LIFE));
+    let end = async move {
+        sleep(STREAM_LIFE).await;
+        drop(place);
+    };
+    let messages = stream::iter(first).chain(later.flatten()).take_until(end);
     Ok(Sse::new(messages.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()))
 }
 

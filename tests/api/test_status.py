@@ -111,7 +111,7 @@ def test_a_job_runs_without_an_unschedulable_pod_and_names_it_once_below_the_min
 
     workers[2].pod.delete()
     status = cluster.wait_for(
-        phase="Waiting", Ready={"reason": "BelowMinimum"}, Stalled={"reason": "Unschedulable"}
+        phase="Waiting", Ready={"reason": "BelowMinimum"}, Degraded={"reason": "Unschedulable"}
     )
     assert cause in status["Ready"]["message"]
     assert status["failures"]["total"] == 0

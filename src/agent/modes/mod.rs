@@ -5,14 +5,15 @@ mod per_shard;
 mod per_worker;
 mod sidecar;
 
-use std::{io, time::Instant};
+use std::time::Instant;
 
 use super::{Exit, Session};
 use crate::protocol::{Assignment, Checkpoint, FailureReason, Mode, ProcessFailure, ShardId, Token};
 
 /// The running copies of the user's command, by [`Part::key`].
 pub trait Workload {
-    fn start(&mut self, part: Part, assignment: &Assignment) -> io::Result<()>;
+    /// A failure to start is told as the process's end.
+    fn start(&mut self, part: Part, assignment: &Assignment);
 
     /// Sends SIGTERM, once, and SIGKILL at the earliest deadline that it is ever given.
     fn stop(&mut self, key: u32, kill_at: Instant);
@@ -53,12 +54,7 @@ pub struct Supervision {
 }
 
 trait Supervisor {
-    fn supervise(
-        &mut self,
-        session: &mut Session,
-        workload: &mut dyn Workload,
-        now: Instant,
-    ) -> io::Result<Option<Instant>>;
+    fn supervise(&mut self, session: &mut Session, workload: &mut dyn Workload, now: Instant) -> Option<Instant>;
 
     fn handle_change(&mut self, key: u32, change: Change, session: &mut Session, now: Instant) -> Option<ShardId>;
 }
@@ -74,7 +70,7 @@ impl Supervision {
         session: &mut Session,
         workload: &mut dyn Workload,
         now: Instant,
-    ) -> io::Result<Option<Instant>> {
+    ) -> anyhow::Result<Option<Instant>> {
         let named = session.lease.assignment().map(|assignment| assignment.process.mode);
         let Some(mode) = named.or(self.current.as_ref().map(|(mode, _)| *mode)) else { return Ok(None) };
         let (first, supervisor) = self.current.get_or_insert_with(|| {
@@ -86,12 +82,10 @@ impl Supervision {
             };
             (mode, supervisor)
         });
-        if *first != mode {
-            return Err(io::Error::other("the cluster was recreated with another mode"));
-        }
+        anyhow::ensure!(*first == mode, "the cluster was recreated with another mode");
         let bound = mode != Mode::PerWorker || !session.lease.holding().is_empty();
         workload.expire_at(session.lease.ends().filter(|_| bound));
-        supervisor.supervise(session, workload, now)
+        Ok(supervisor.supervise(session, workload, now))
     }
 
     /// Returns a shard that has a new checkpoint to store.

@@ -1,6 +1,6 @@
 //! `perWorker` processes, started once in each epoch with torchrun's variables.
 
-use std::{io, time::Instant};
+use std::time::Instant;
 
 use tracing::debug;
 
@@ -20,13 +20,8 @@ pub(super) struct PerRank {
 }
 
 impl Supervisor for PerRank {
-    fn supervise(
-        &mut self,
-        session: &mut Session,
-        workload: &mut dyn Workload,
-        now: Instant,
-    ) -> io::Result<Option<Instant>> {
-        let Some(assignment) = session.lease.assignment().cloned() else { return Ok(None) };
+    fn supervise(&mut self, session: &mut Session, workload: &mut dyn Workload, now: Instant) -> Option<Instant> {
+        let assignment = session.lease.assignment().cloned()?;
         let Assignment { epoch, process, group, .. } = *assignment;
         if let Some(running) = session.activity.running_epoch {
             let grace = match group {
@@ -38,7 +33,7 @@ impl Supervisor for PerRank {
             if let Some(deadline) = earliest([grace.map(|grace| now + grace), session.lease.stop_all_by(now)]) {
                 workload.stop_all(deadline);
             }
-            return Ok(None);
+            return None;
         }
 
         let start = Some((session.run_id(), epoch));
@@ -50,10 +45,10 @@ impl Supervisor for PerRank {
             session.lease.take_up(Duty::Coordinator, Usage::Running, now);
             session.activity.running_epoch = Some(epoch);
             for local_rank in 0..process.per_worker {
-                workload.start(Part::Rank { rank, local_rank }, &assignment)?;
+                workload.start(Part::Rank { rank, local_rank }, &assignment);
             }
         }
-        Ok(None)
+        None
     }
 
     fn handle_change(&mut self, _: u32, change: Change, session: &mut Session, _: Instant) -> Option<ShardId> {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io,
     time::{Duration, Instant},
 };
 
@@ -35,14 +34,9 @@ struct Run {
 }
 
 impl Supervisor for PerShard {
-    fn supervise(
-        &mut self,
-        session: &mut Session,
-        workload: &mut dyn Workload,
-        now: Instant,
-    ) -> io::Result<Option<Instant>> {
+    fn supervise(&mut self, session: &mut Session, workload: &mut dyn Workload, now: Instant) -> Option<Instant> {
         let lease = &mut session.lease;
-        let Some(assignment) = lease.assignment().cloned() else { return Ok(None) };
+        let assignment = lease.assignment().cloned()?;
         let held: BTreeMap<ShardId, _> =
             lease.tenures().filter_map(|(duty, it)| Some((Option::from(duty)?, it.token))).collect();
         self.runs.retain(|shard, run| held.get(shard) == Some(&run.token));
@@ -63,12 +57,12 @@ impl Supervisor for PerShard {
                 debug!("starting shard {shard} with token {token}");
                 lease.take_up(duty, Usage::Starting, now);
                 let checkpoint = lease.tenure(duty).and_then(|tenure| tenure.checkpoint.clone());
-                workload.start(Part::Shard { shard, token, checkpoint }, &assignment)?;
+                workload.start(Part::Shard { shard, token, checkpoint }, &assignment);
                 let crashes = earlier.map_or(0, |run| run.crashes);
                 self.runs.insert(shard, Run { token, began: now, crashes, not_before: now });
             }
         }
-        Ok(next_start)
+        next_start
     }
 
     fn handle_change(&mut self, key: u32, change: Change, session: &mut Session, now: Instant) -> Option<ShardId> {

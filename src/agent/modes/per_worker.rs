@@ -1,6 +1,6 @@
 //! One long-lived process, which confirms and releases its grants through the local API.
 
-use std::{io, time::Instant};
+use std::time::Instant;
 
 use tracing::warn;
 
@@ -10,12 +10,7 @@ use crate::agent::Departure;
 pub(super) struct PerWorker;
 
 impl Supervisor for PerWorker {
-    fn supervise(
-        &mut self,
-        session: &mut Session,
-        workload: &mut dyn Workload,
-        now: Instant,
-    ) -> io::Result<Option<Instant>> {
+    fn supervise(&mut self, session: &mut Session, workload: &mut dyn Workload, now: Instant) -> Option<Instant> {
         let lease = &session.lease;
         if let Some(kept) = lease.holding().iter().find(|it| lease.stop_by(it.duty, now).is_some_and(|at| at <= now)) {
             warn!("killing the process, which has kept {} past its time", kept.duty);
@@ -24,9 +19,9 @@ impl Supervisor for PerWorker {
         if let Some(deadline) = session.departs_by() {
             workload.stop_all(deadline);
         } else if let Some(assignment) = lease.assignment().filter(|_| workload.is_empty()) {
-            workload.start(Part::Worker, assignment)?;
+            workload.start(Part::Worker, assignment);
         }
-        Ok(None)
+        None
     }
 
     /// The worker ends with its process, as a container would, unless it was the agent that ended the process.

@@ -1,6 +1,6 @@
 //! The guard: runs one command, and exits when the last of its descendants has.
 //!
-//! Its standard input is a socket to its parent. The first line is a [`Launch`], and the others are [`Order`]s.
+//! Its standard input is a socket to its parent. The first line has a [`Launch`], and the others are [`Order`]s.
 //! The end of the input, for whatever reason, has everything killed.
 
 use std::{
@@ -19,6 +19,7 @@ use std::{
 use nix::{
     errno::Errno,
     sys::{
+        resource::{Resource, setrlimit},
         signal::{Signal, kill, killpg},
         wait::{WaitStatus, wait},
     },
@@ -80,7 +81,8 @@ pub(super) fn uptime() -> Duration {
 pub fn guard() -> io::Result<()> {
     let mut parent = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut orders = BufReader::new(parent.try_clone()?);
-    let launch: Launch = read(&mut orders)?;
+    let (launch, (soft, hard)): (Launch, _) = read(&mut orders)?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
     let (program, arguments) = launch.command.split_first().ok_or(ErrorKind::InvalidInput)?;
     // A parent that is gone hears nothing, and its end of the socket has everything killed.
     let mut report = |report: Report| write(&mut parent, &report).unwrap_or(());

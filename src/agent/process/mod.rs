@@ -20,7 +20,13 @@ use futures::{
     future::OptionFuture,
     stream::{self, BoxStream, SelectAll},
 };
-use nix::{sys::signal::Signal, unistd::Pid};
+use nix::{
+    sys::{
+        resource::{Resource, getrlimit, rlim_t, setrlimit},
+        signal::Signal,
+    },
+    unistd::Pid,
+};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     signal::unix::{self, SignalKind},
@@ -36,6 +42,9 @@ pub struct Processes<K> {
     reports: SelectAll<BoxStream<'static, (K, Option<Report>)>>,
     child_exits: unix::Signal,
     expiry: Option<Instant>,
+    stillborn: BTreeMap<K, Exit>,
+    /// The limit on open files that this process began with, and that its commands get back.
+    open_files: (rlim_t, rlim_t),
 }
 
 struct Child {
@@ -60,26 +69,44 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
     /// There is one for the whole program: it reaps every child.
     pub fn new() -> io::Result<Self> {
         tree::adopt_orphans()?;
+        // Each child takes two descriptors here. Where the limit cannot be raised, fewer fit.
+        let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         Ok(Self {
             children: BTreeMap::new(),
             reports: SelectAll::new(),
             child_exits: unix::signal(SignalKind::child())?,
             expiry: None,
+            stillborn: BTreeMap::new(),
+            open_files,
         })
     }
 
-    /// `prepare` sets the environment, directory and output, which the command inherits.
-    pub fn start(&mut self, key: K, launch: &Launch, prepare: impl FnOnce(&mut Command)) -> io::Result<()> {
+    /// `prepare` sets the environment, directory and output, which the command inherits. Whatever keeps the command
+    /// from starting is told as its end, so that running out of something harms no other process.
+    pub fn start(&mut self, key: K, launch: &Launch, prepare: impl FnOnce(&mut Command) -> io::Result<()>) {
+        if let Err(error) = self.spawn(key, launch, prepare) {
+            self.stillborn.insert(key, Exit { code: 126, start_error: Some(error.to_string()) });
+        }
+    }
+
+    fn spawn(
+        &mut self,
+        key: K,
+        launch: &Launch,
+        prepare: impl FnOnce(&mut Command) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (mut control, theirs) = UnixStream::pair()?;
+        let reader = control.try_clone()?;
         let mut command = own_binary("guard")?;
-        prepare(command.stdin(OwnedFd::from(theirs)).process_group(0));
+        prepare(command.stdin(OwnedFd::from(theirs)).process_group(0))?;
         let guard = Pid::from_raw(command.spawn()?.id().cast_signed());
         drop(command);
-        write(&mut control, launch)?;
+        write(&mut control, &(launch, self.open_files))?;
         write(&mut control, &expiry_order(self.expiry))?;
 
         control.set_nonblocking(true)?;
-        let lines = BufReader::new(tokio::net::UnixStream::from_std(control.try_clone()?)?).lines();
+        let lines = BufReader::new(tokio::net::UnixStream::from_std(reader)?).lines();
         let reports = stream::unfold(lines, async |mut lines| {
             Some((serde_json::from_str(&lines.next_line().await.ok()??).ok()?, lines))
         });
@@ -111,15 +138,18 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
     }
 
     pub fn contains(&self, key: K) -> bool {
-        self.children.contains_key(&key)
+        self.children.contains_key(&key) || self.stillborn.contains_key(&key)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.children.is_empty()
+        self.children.is_empty() && self.stillborn.is_empty()
     }
 
     /// Waits for a process to start or end, killing those that are overdue meanwhile. Cancelling it loses nothing.
     pub async fn next(&mut self) -> (K, Change) {
+        if let Some((key, exit)) = self.stillborn.pop_first() {
+            return (key, Change::Ended { exit, asked: false });
+        }
         loop {
             let now = Instant::now();
             for child in self.children.values_mut() {
@@ -141,7 +171,10 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
                     let child = self.children.get_mut(&key).expect("a child is kept until its guard is gone");
                     match report {
                         Some(Report::Started) => return (key, Change::Started),
-                        Some(Report::Ended { exit, ordered }) => (child.exit, child.asked) = (Some(exit), child.asked || ordered),
+                        Some(Report::Ended { exit, ordered }) => {
+                            child.exit = Some(exit);
+                            child.asked |= ordered;
+                        }
                         None => child.guard = None,
                     }
                 }

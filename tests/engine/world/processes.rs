@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io,
     time::{Duration, Instant},
 };
 
@@ -62,10 +61,9 @@ impl Processes {
 }
 
 impl Workload for Processes {
-    fn start(&mut self, part: Part, assignment: &Assignment) -> io::Result<()> {
+    fn start(&mut self, part: Part, assignment: &Assignment) {
         assert!(self.running.insert(part.key(), Process::default()).is_none(), "{part:?} is started twice");
         self.starts.push((part, assignment.clone()));
-        Ok(())
     }
 
     fn stop(&mut self, key: u32, kill_at: Instant) {
