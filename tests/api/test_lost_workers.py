@@ -1,6 +1,7 @@
 """When a lost worker's grants go to another, and whether the loss is charged."""
 
 import pytest
+from api.harness.kubelet import now
 from api.harness.manifests import selecting, sharded
 from api.harness.worker import ROLE
 from waiting import matches, stays, wait_for, wait_to_match
@@ -130,3 +131,23 @@ def test_a_worker_that_registers_and_never_sends_a_heartbeat_is_charged(create):
     assert matches(failures["last"], {"worker": "mute", "reason": "HeartbeatLost"})
     assert mute.call("POST", "heartbeat").body["action"] == "Register"
     assert stays(cluster.status, {"failures": {"total": 1}}, seconds=0.5)
+
+
+def test_the_end_of_a_container_injected_before_the_workers_own_is_no_loss(create, namespace):
+    cluster = create(**sharded(1, maxWorkers=1, tolerance=LONG_LEASE))
+    made = cluster.pod(0).get()
+    # As a mesh's webhook would have admitted it. The operator is held off, so as not to remake it.
+    made["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
+    kept = {it: made["metadata"][it] for it in ("name", "labels", "annotations", "ownerReferences")}
+    cluster.operator.running()[0].terminate()
+    cluster.pod(0).force_delete()
+    namespace.create("pods", {"metadata": kept, "spec": made["spec"]})
+    cluster.operator.start()
+    (worker,) = cluster.form(1)
+
+    killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": now()}}
+    (work,) = worker.pod.get()["status"]["containerStatuses"]
+    statuses = [work | {"name": "proxy", "state": killed, "ready": False}, work]
+    namespace.patch(f"{worker.pod.path}/status", {"status": {"containerStatuses": statuses}})
+
+    assert stays(cluster.status, {"worldSize": 1, "failures": {"total": 0}}, seconds=2)

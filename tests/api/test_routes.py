@@ -205,3 +205,16 @@ def test_events_begin_with_a_snapshot_and_resume_with_nothing_missed(create):
         assert stream.until(kind="ShardGranted") == live[1:]
     with EventStream(cluster, after="1.1") as stream:
         assert stream.next().name == "snapshot", "events that far back are forgotten"
+
+
+def test_a_caller_may_have_sixteen_event_streams_open(create):
+    cluster = create(maxWorkers=1)
+    cluster.form(1)
+    token = cluster.pod(0).token()
+    server = cluster.operator.running()[0].server
+
+    streams = [server.open("GET", f"{cluster.prefix}/events", token) for _ in range(17)]
+
+    assert [it.status for it in streams] == [200] * 16 + [429]
+    for stream in streams:
+        stream.close()

@@ -139,3 +139,27 @@ def test_a_resource_made_again_starts_afresh_with_higher_tokens_once_old_leases_
     cluster.wait_for(observedGeneration=2)
     new = check_succession(cluster, old)
     assert [it.checkpoint for it in new.tenures if it.shard == 0] == [None]
+
+
+def test_a_payload_removed_under_a_settled_cluster_is_damage_and_no_fresh_start(create, namespace):
+    cluster = create(**SPEC)
+    cluster.form(1)
+
+    emptied = namespace.patch(cluster.ledger_path, {"spec": {"payload": None}})
+
+    status = cluster.wait_for(Stalled={"status": "True", "reason": "LedgerDamaged"})
+    assert "payload has been removed" in status["Stalled"]["message"]
+    assert cluster.ledger() == emptied
+
+
+def test_a_ledger_whose_deletion_a_finalizer_holds_up_is_reported_and_left_alone(create, namespace):
+    cluster = create(**SPEC)
+    (worker,) = cluster.form(1)
+    namespace.patch(cluster.ledger_path, {"metadata": {"finalizers": ["example.com/backup"]}})
+
+    namespace.delete(cluster.ledger_path)
+
+    status = cluster.wait_for(Stalled={"status": "True", "reason": "LedgerNotStored"})
+    assert "finalizer" in status["Stalled"]["message"]
+    assert worker.store(0, b"lost").refusal == (503, "unavailable")
+    assert stays(cluster.ledger, cluster.ledger(), seconds=1)

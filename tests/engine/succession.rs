@@ -1,6 +1,9 @@
 //! The coordinator, and who follows it.
 
-use elastic_cluster::protocol::{Duty, Epoch, Token};
+use elastic_cluster::{
+    engine::Ending,
+    protocol::{Duty, Epoch, Token},
+};
 use serde_json::json;
 
 use crate::world::{PodId, World};
@@ -76,4 +79,17 @@ fn a_container_that_restarts_in_its_pod_inherits_nothing_and_is_not_mistaken_for
     assert!(world.run_until("a successor acts", |world| acting(world).is_some()) < 1.0);
     world.settle();
     assert_eq!((world.pod_of_rank(1), world.summary().failures.total), (first, 1));
+}
+
+#[test]
+fn a_restart_of_a_sidecars_application_is_one_failure_and_no_proof() {
+    let fields = json!({"template": null, "selector": {"matchLabels": {"app": "demo"}}});
+    let mut world = World::settled_with(fields, |world| (world.deployment, world.sidecars) = (2, true));
+    let term = |world: &World| world.summary().coordinator.and_then(|it| it.term);
+    let (first, ending) =
+        (term(&world), Ending { witnessed: Some(world.time()), exit_code: Some(1), ..Ending::default() });
+    world.report(world.pod_of_rank(0), |pod| pod.ended = Some(ending));
+    assert!(world.run_until("the next term", |world| term(world) > first) > 8.0);
+    world.settle();
+    assert_eq!((world.summary().world_size, world.summary().failures.total), (2, 1));
 }

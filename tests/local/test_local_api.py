@@ -80,6 +80,14 @@ def test_a_release_counts_even_when_its_checkpoint_is_refused(app, size):
     assert not app.grants()[2]["confirmed"]
 
 
+def test_the_checkpoint_of_a_release_that_nobody_asked_for_is_stored_at_once(run, app):
+    app.call("POST", "shards/0/confirm")
+
+    assert app.call("POST", "shards/0/release", b"paused") == (204, b"")
+
+    assert base64.b64decode(run.get("shards/0/checkpoint")[1]["checkpoint"]) == b"paused"
+
+
 def test_a_release_under_another_token_leaves_the_grant_alone(app):
     app.call("POST", "shards/3/confirm")
 

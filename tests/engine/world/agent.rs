@@ -70,11 +70,22 @@ impl World {
 
     pub(super) fn start_agent(&mut self, pod: PodId) {
         let (life, clock) = (self.unique(), self.new_clock());
-        let identity =
-            Register { run_id: life.to_string().into(), started_at: Some(self.time()), ..Register::default() };
+        let identity = Register {
+            run_id: life.to_string().into(),
+            started_at: Some(self.time()),
+            sidecar: self.sidecars,
+            ..Register::default()
+        };
         let (session, processes) = (Session::new(identity, clock.read(self.now)), Processes::new(self.behaviour));
-        let agent =
-            Agent { life, clock, session, supervision: Supervision::new(false), processes, source: None, timer: None };
+        let agent = Agent {
+            life,
+            clock,
+            session,
+            supervision: Supervision::new(self.sidecars),
+            processes,
+            source: None,
+            timer: None,
+        };
         self.machines.get_mut(&pod).unwrap().agent = Some(agent);
         self.on(Node::Pod(pod), Default::default(), move |world| world.turn(pod));
     }

@@ -35,7 +35,7 @@ impl World {
     }
 
     /// The time of day, in the whole seconds that Kubernetes records.
-    pub(super) fn time(&self) -> Timestamp {
+    pub fn time(&self) -> Timestamp {
         Timestamp::from_second(1_800_000_000 + self.now.as_secs().cast_signed()).unwrap()
     }
 }

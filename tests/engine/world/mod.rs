@@ -47,6 +47,8 @@ pub struct World {
     pub capacity: usize,
     /// How many pods a Deployment keeps, for a cluster with a selector.
     pub deployment: usize,
+    /// Agents run beside an application that takes up no grant.
+    pub sidecars: bool,
     pub api: Api,
     /// Every process that was ever started.
     pub runs: Vec<Run>,
@@ -90,6 +92,7 @@ impl World {
             outage_tolerance: seconds(120.0),
             capacity: usize::MAX,
             deployment: 0,
+            sidecars: false,
             api: Api::default(),
             runs: Vec::new(),
             events: Vec::new(),
