@@ -134,7 +134,7 @@ def test_a_worker_that_registers_and_never_sends_a_heartbeat_is_charged(create):
 
 
 def test_the_end_of_a_container_injected_before_the_workers_own_is_no_loss(create, namespace):
-    cluster = create(**sharded(1, maxWorkers=1, tolerance=LONG_LEASE))
+    cluster = create(**sharded(1, maxWorkers=1))
     made = cluster.pod(0).get()
     # As a mesh's webhook would have admitted it. The operator is held off, so as not to remake it.
     made["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
