@@ -1,7 +1,7 @@
 """When a lost worker's grants go to another, and whether the loss is charged."""
 
 import pytest
-from api.harness.kubelet import now
+from api.harness.kubelet import Pod, now
 from api.harness.manifests import selecting, sharded
 from api.harness.worker import ROLE
 from waiting import matches, stays, wait_for, wait_to_match
@@ -134,16 +134,15 @@ def test_a_worker_that_registers_and_never_sends_a_heartbeat_is_charged(create):
 
 
 def test_the_end_of_a_container_injected_before_the_workers_own_is_no_loss(create, namespace):
-    cluster = create(**sharded(1, maxWorkers=1))
-    made = cluster.pod(0).get()
-    # As a mesh's webhook would have admitted it. The operator is held off, so as not to remake it.
+    made = create("made", maxWorkers=1).pod(0).get()
+    # The operator's pod as a mesh's webhook would admit it. Only a selector can take such a copy.
     made["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
-    kept = {it: made["metadata"][it] for it in ("name", "labels", "annotations", "ownerReferences")}
-    cluster.operator.running()[0].terminate()
-    cluster.pod(0).force_delete()
-    namespace.create("pods", {"metadata": kept, "spec": made["spec"]})
-    cluster.operator.start()
-    (worker,) = cluster.form(1)
+    metadata = {"name": "meshed", "labels": {"app": "demo"}}
+    metadata["annotations"] = made["metadata"]["annotations"]
+    namespace.create("pods", {"metadata": metadata, "spec": made["spec"]})
+    cluster = create(selector=selecting())
+    worker = cluster.worker(Pod(namespace, "meshed").start()).join()
+    cluster.wait_until_settled(1)
 
     killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": now()}}
     (work,) = worker.pod.get()["status"]["containerStatuses"]
