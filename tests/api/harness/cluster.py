@@ -1,6 +1,6 @@
 """One ElasticCluster: its resource, its pods, its workers and its routes in the API."""
 
-from waiting import wait_for, wait_to_match
+from waiting import matches, wait_for, wait_to_match
 
 from .kubelet import Pod
 from .manifests import manifest, merge
@@ -44,18 +44,24 @@ class Cluster:
     def wait_until_settled(self, size):
         """Status says that all runs at this size, and the workers have heard so."""
         __tracebackhide__ = True
-        status = self.wait_for(
-            observedGeneration=self.get()["metadata"]["generation"],
-            worldSize=size,
-            Ready={"status": "True"},
-            Reconciling={"status": "False"},
-        )
-        pods = {it["pod"] for it in status["succession"]}
-        members = {it.pod.name: it for it in self.workers if it.pod.name in pods}
-        told = {"epoch": status["epoch"], "coordinator": status["coordinator"]}
-        for worker in members.values():
-            wait_to_match(lambda worker=worker: worker.assignment, told)
-        return status
+        settled = {
+            "observedGeneration": self.get()["metadata"]["generation"],
+            "worldSize": size,
+            "Ready": {"status": "True"},
+            "Reconciling": {"status": "False"},
+        }
+
+        # Status lags, and may show an earlier epoch of the same size, so it is read each time.
+        def status():
+            status = self.status()
+            pods = {it["pod"] for it in status.get("succession", [])}
+            members = {it.pod.name: it for it in self.workers if it.pod.name in pods}
+            told = {"epoch": status.get("epoch"), "coordinator": status.get("coordinator")}
+            return status | {"heard": all(matches(it.assignment, told) for it in members.values())}
+
+        heard = wait_to_match(status, settled | {"heard": True})
+        del heard["heard"]
+        return heard
 
     def events(self):
         """The Kubernetes Events about it."""
