@@ -1,6 +1,8 @@
 //! What the engine needs to know of a pod.
 
-use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodSpec, PodStatus};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec, PodStatus,
+};
 use kube::ResourceExt;
 
 use crate::{
@@ -12,6 +14,9 @@ use crate::{
 /// With these the kubelet says that it lost track of a container, not that it saw it end.
 const UNWITNESSED: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
 const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// The conditions that are read, each with the status at which it has something to say.
+const UNSCHEDULED: (&str, &str) = ("PodScheduled", "False");
+const DISRUPTED: (&str, &str) = ("DisruptionTarget", "True");
 
 /// Drops what is never read, since the cache holds every pod of the watched namespaces.
 pub(super) fn slim(pod: &mut Pod) {
@@ -23,14 +28,32 @@ pub(super) fn slim(pod: &mut Pod) {
         termination_grace_period_seconds: spec.termination_grace_period_seconds,
         ..Default::default()
     });
+    pod.status = pod.status.take().map(|status| PodStatus {
+        phase: status.phase,
+        reason: status.reason,
+        message: status.message,
+        pod_ip: status.pod_ip,
+        conditions: status.conditions.map(|all| all.iter().filter(|it| is_telling(it)).cloned().collect()),
+        container_statuses: status.container_statuses.as_deref().map(states),
+        init_container_statuses: status.init_container_statuses.as_deref().map(states),
+        ..Default::default()
+    });
     // A parsed list has room for four, and these items are large.
     pod.metadata.owner_references.iter_mut().for_each(Vec::shrink_to_fit);
-    if let Some(status) = &mut pod.status {
-        for containers in [&mut status.container_statuses, &mut status.init_container_statuses].into_iter().flatten() {
-            containers.shrink_to_fit();
-            containers.iter_mut().for_each(|it| (it.volume_mounts, it.resources, it.user) = (None, None, None));
-        }
-    }
+}
+
+fn is_telling(condition: &PodCondition) -> bool {
+    [UNSCHEDULED, DISRUPTED].contains(&(condition.type_.as_str(), condition.status.as_str()))
+}
+
+fn states(containers: &[ContainerStatus]) -> Vec<ContainerStatus> {
+    let state = |it: &ContainerStatus| ContainerStatus {
+        name: it.name.clone(),
+        state: it.state.clone(),
+        last_state: it.last_state.clone(),
+        ..Default::default()
+    };
+    containers.iter().map(state).collect()
 }
 
 fn bare(container: &Container) -> Container {
@@ -43,15 +66,16 @@ pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
     let named = pod.annotations().get(CONTAINER_ANNOTATION).or(cluster.spec.process.container.as_ref());
     let work = spec.containers.iter().find(|it| named.is_none_or(|named| *named == it.name));
     let container = status.container_statuses.iter().flatten().find(|it| work.is_some_and(|work| work.name == it.name));
-    let has =
-        |kind: &str, value: &str| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value);
+    let has = |(kind, value): (&str, &str)| {
+        status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value)
+    };
 
     // Among several containers, the first may be a proxy that something injected.
     let guessed = named.is_none() && spec.containers.len() > 1;
     let ended = ending(spec, status, container)
         .map(|end| Ending { witnessed: end.witnessed.filter(|_| !guessed || has_ended(status)), ..end });
-    let gated = has("PodScheduled", "False").is_some_and(|it| it.reason.as_deref() == Some("SchedulingGated"));
-    let unschedulable = has("PodScheduled", "False").filter(|_| !gated);
+    let gated = has(UNSCHEDULED).is_some_and(|it| it.reason.as_deref() == Some("SchedulingGated"));
+    let unschedulable = has(UNSCHEDULED).filter(|_| !gated);
     let stuck = all_containers(status).filter_map(|it| it.state.as_ref()?.waiting.as_ref());
     let stuck = stuck
         .map(|it| (&it.reason, &it.message))
@@ -66,7 +90,7 @@ pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
         template_hash: pod.annotations().get(TEMPLATE_ANNOTATION).cloned().unwrap_or_default(),
         address: status.pod_ip.clone(),
         terminating: pod.metadata.deletion_timestamp.is_some(),
-        disrupted: has("DisruptionTarget", "True").is_some() || status.reason.as_deref() == Some("Evicted"),
+        disrupted: has(DISRUPTED).is_some() || status.reason.as_deref() == Some("Evicted"),
         hurried: pod
             .metadata
             .deletion_grace_period_seconds
