@@ -48,7 +48,7 @@ def run(bench: Bench) -> Iterator[Row]:
             if "churn" in steps:
                 yield from upheaval.churn(fleet, NAME, bench.pick(600, 4, options.churn_seconds))
             if "failover" in steps:
-                yield from upheaval.failover(fleet, NAME, options.heartbeat_timeout)
+                yield from upheaval.failover(fleet, options.heartbeat_timeout)
     yield from calm.growth(bench.series.get("sizes", []))
 
 

@@ -1,50 +1,62 @@
-"""Many small clusters, and what one in constant churn does to the others."""
+"""Many small clusters: what one in constant churn does to the others, and then a failover."""
 
 import argparse
 import time
 from collections.abc import Iterator
+from statistics import mean, median
 
 from benchmarks.scale.bench import Bench, say
-from benchmarks.scale.fleet import crewed
+from benchmarks.scale.fleet import Fleet, crewed
 from benchmarks.scale.report import Row
 from benchmarks.scale.stage import staged
-from benchmarks.scale.upheaval import harm, milliseconds
+from benchmarks.scale.upheaval import failover, harm, milliseconds
 from benchmarks.scale.usage import Meter, memory
 
-WORKERS, SHARDS = 10, 32
+WORKERS, SHARDS, LEASE = 10, 32, 10
 LEAVE_EVERY = 0.5
 
 
 def add_options(parser: argparse._ArgumentGroup) -> None:
     add = parser.add_argument
     add("--clusters", type=int, metavar="N", help=f"of {WORKERS} workers each (default: 500)")
-    add("--many-seconds", type=float, metavar="S", help="of quiet, then of churn (default: 60)")
+    add("--many-seconds", type=float, metavar="S", help="of quiet and of churn (default: 100)")
 
 
 def run(bench: Bench) -> Iterator[Row]:
     names = [f"small{it}" for it in range(max(2, bench.pick(500, 3, bench.options.clusters)))]
-    restless, others = names[0], names[1:]
-    seconds = bench.pick(60, 3, bench.options.many_seconds)
+    seconds, rounds = bench.pick(100, 3, bench.options.many_seconds), bench.pick(5, 1, None)
     with staged(bench, "many") as stage, crewed(stage) as fleet:
-        fleet.form(names, WORKERS, SHARDS)
-        fleet.swarm.reset()
-        time.sleep(seconds)
-        quiet = fleet.swarm.figures(others)
-        say(f"Quiet: {quiet}")
-        meter = Meter(fleet.pids())
-        replaced = fleet.churn(restless, seconds, LEAVE_EVERY)
-        cpu = meter.percent_of_a_core()["leader"]
-        disturbed = fleet.swarm.figures(others)
-        say(f"Beside the churn: {disturbed}")
-        fleet.settle()
+        fleet.create(names, WORKERS, SHARDS, LEASE)
+        fleet.join()
+        yield from neighbours(fleet, seconds, rounds)
+        yield from failover(fleet, LEASE)
 
-        work = f"{len(names)} clusters of {WORKERS}, {replaced} replaced in one in {seconds:g} s"
-        yield from harm(work, [quiet, disturbed, fleet.swarm.figures(names)], fleet.failures())
-        for what, before, during in (
-            ("median", quiet.median_latency, disturbed.median_latency),
-            ("99th percentile", quiet.p99_latency, disturbed.p99_latency),
-        ):
-            peer = ("with no churn", milliseconds(before))
-            yield Row(f"{work}: the others' latency, {what}", milliseconds(during), "ms", peer, 2)
-        yield Row(f"{work}: CPU of the leader", cpu, "% of a core")
-        yield Row(f"{work}: peak memory of the leader", memory(meter.pids["leader"]).peak, "MiB")
+
+def neighbours(fleet: Fleet, seconds: float, rounds: int) -> Iterator[Row]:
+    """Quiet and churn take turns, so that a drift in the machine's speed falls on both."""
+    restless, *others = fleet.sizes
+    quiet, disturbed, between, cpu, replaced = [], [], [], [], 0
+    fleet.swarm.reset()
+    for _ in range(rounds):
+        time.sleep(seconds / rounds)
+        quiet.append(fleet.swarm.figures(others))
+        meter = Meter(fleet.pids())
+        replaced += fleet.churn(restless, seconds / rounds, LEAVE_EVERY)
+        cpu.append(meter.percent_of_a_core()["leader"])
+        disturbed.append(fleet.swarm.figures(others))
+        say(f"Quiet: {quiet[-1]}\nBeside the churn: {disturbed[-1]}")
+        fleet.settle()
+        between.append(fleet.swarm.figures([restless, *others]))
+
+    work = f"{len(fleet.sizes)} clusters of {WORKERS}, {replaced} replaced in one in {seconds:g} s"
+    yield from harm(work, quiet + disturbed + between, fleet.failures())
+    for what, figure in (("median", "median_latency"), ("99th percentile", "p99_latency")):
+        before, during = (
+            median(milliseconds(getattr(it, figure)) for it in periods)
+            for periods in (quiet, disturbed)
+        )
+        yield Row(
+            f"{work}: the others' latency, {what}", during, "ms", ("with no churn", before), 2
+        )
+    yield Row(f"{work}: CPU of the leader", mean(cpu), "% of a core")
+    yield Row(f"{work}: peak memory of the leader", memory(fleet.pids()["leader"]).peak, "MiB")

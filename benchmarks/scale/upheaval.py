@@ -61,9 +61,9 @@ def churn(fleet: Fleet, cluster: str, seconds: float) -> Iterator[Row]:
         )
 
 
-def failover(fleet: Fleet, cluster: str, lease: int) -> Iterator[Row]:
+def failover(fleet: Fleet, lease: int) -> Iterator[Row]:
     """No pod can join afterwards: there is no Service to lead it to the other replica."""
-    workers, _ = fleet.sizes[cluster]
+    clusters, workers = list(fleet.sizes), sum(workers for workers, _ in fleet.sizes.values())
     failures = fleet.failures()
     leader, operator = fleet.stage.leader(), fleet.stage.operator
     fleet.swarm.reset()
@@ -74,11 +74,12 @@ def failover(fleet: Fleet, cluster: str, lease: int) -> Iterator[Row]:
     killed = time.monotonic()
     (successor,) = operator.running()
     fleet.wait("a new leader", successor.leads)
-    work = f"The leader is killed under {workers:,} workers with a lease of {lease} s"
+    spread = f" in {len(clusters)} clusters" if len(clusters) > 1 else ""
+    work = f"The leader is killed under {workers:,} workers{spread} with a lease of {lease} s"
     yield Row(f"{work}: until the standby leads", time.monotonic() - killed, "s")
     # The new leader waits one lease, and a little more, for those that it has not heard from.
     time.sleep(1.5 * lease)
-    yield from harm(work, [fleet.swarm.figures([cluster])], fleet.failures() - failures)
+    yield from harm(work, [fleet.swarm.figures(clusters)], fleet.failures() - failures)
     peak = memory(successor.daemon.process.pid).peak
     yield Row(f"{work}: peak memory of the new leader", peak, "MiB", at_most=OPERATOR_MIB)
 

@@ -20,7 +20,7 @@ ROWS = {
         "The leader is killed",
         "Ten times the workers",
     ],
-    "many": ["the others' latency"],
+    "many": ["the others' latency", "The leader is killed"],
     "heartbeat": ["Server CPU for one heartbeat"],
     "pods": ["from apply to created"],
     "agent": ["An idle agent"],
