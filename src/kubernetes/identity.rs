@@ -13,6 +13,7 @@ use jsonwebtoken::{DecodingKey, Validation, jwk::JwkSet};
 use kube::{Client, Config};
 use quick_cache::sync::Cache;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::{
     sync::{Mutex, Semaphore},
     time::sleep,
@@ -43,8 +44,8 @@ struct Inner {
     anonymous: Client,
     keys: RwLock<JwkSet>,
     last_fetch: Mutex<Instant>,
-    /// Checking a signature costs more than all the rest of a heartbeat.
-    verified: Cache<String, Caller>,
+    /// Checking a signature costs more than all the rest of a heartbeat. By digest, as a token is over 1 KiB long.
+    verified: Cache<[u8; 32], Caller>,
     reviewed: Cache<(String, ClusterKey), (Instant, Result<(), Problem>)>,
     reviews: Semaphore,
 }
@@ -92,7 +93,8 @@ impl Identity for ServiceAccounts {
 
 impl Inner {
     async fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
-        if let Some(caller) = self.verified.get(token).filter(|caller| caller.exp > Timestamp::now().as_second()) {
+        let digest: [u8; 32] = Sha256::digest(token).into();
+        if let Some(caller) = self.verified.get(&digest).filter(|caller| caller.exp > Timestamp::now().as_second()) {
             return Ok(caller);
         }
         let refuse = |error| Code::Unauthenticated.because(format!("not a valid token for {AUDIENCE}: {error}"));
@@ -111,7 +113,7 @@ impl Inner {
         let claims =
             DecodingKey::from_jwk(&key).and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
         let caller = Arc::new(claims.map_err(refuse)?.claims);
-        self.verified.insert(token.to_owned(), caller.clone());
+        self.verified.insert(digest, caller.clone());
         Ok(caller)
     }
 
