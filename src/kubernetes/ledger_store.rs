@@ -1,6 +1,6 @@
 //! A ledger in an ElasticClusterLedger, written by compare-and-swap.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -10,7 +10,10 @@ use kube::{
     runtime::reflector::ObjectRef,
 };
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::sleep,
+};
 
 use super::{caches::LedgerCache, calls::call};
 use crate::{
@@ -20,11 +23,18 @@ use crate::{
 };
 
 const RECHECK: Duration = Duration::from_secs(1);
+/// A leader that takes over hundreds of ledgers at once is throttled by the API server, and loses its Lease.
+pub(super) const CONCURRENT_TAKEOVERS: usize = 16;
 
 pub(super) struct LedgerStore {
     ledgers: Api<ElasticClusterLedger>,
     clusters: Api<DynamicObject>,
     owner: OwnerReference,
+    /// The resource's `firstLedgerUID`, if the cache had it. Once set, it never changes.
+    first: Option<String>,
+    turns: Arc<Semaphore>,
+    /// Held from the opening until the write that takes the ledger over.
+    turn: Option<OwnedSemaphorePermit>,
     /// As it was last read or written.
     known: ElasticClusterLedger,
     cache: LedgerCache,
@@ -37,21 +47,26 @@ impl LedgerStore {
         ledgers: Api<ElasticClusterLedger>,
         clusters: Api<DynamicObject>,
         owner: OwnerReference,
+        first: Option<String>,
+        turns: Arc<Semaphore>,
         cache: LedgerCache,
     ) -> Self {
         let known = ElasticClusterLedger::new(&owner.name, LedgerSpec::new(None));
-        Self { ledgers, clusters, owner, known, cache, sighted: None }
+        Self { ledgers, clusters, owner, first, turns, turn: None, known, cache, sighted: None }
     }
 
     /// Returns the ledger, and whether the resource has had another.
     async fn find_or_create(&self) -> anyhow::Result<(ElasticClusterLedger, bool)> {
         let name = &self.owner.name;
+        let mut found = call(self.ledgers.get_opt(name)).await?;
+        if let Some(ledger) = found.take_if(|it| self.is_the_first(it)) {
+            return Ok((ledger, false));
+        }
         // Read afresh: a cache could be missing the mark, or that the resource is gone.
         let cluster = call(self.clusters.get(name)).await?;
         if cluster.uid().as_ref() != Some(&self.owner.uid) || cluster.metadata.deletion_timestamp.is_some() {
             return Err(anyhow!("the ElasticCluster has been deleted"));
         }
-        let mut found = call(self.ledgers.get_opt(name)).await?;
         // The garbage collector has yet to reach the ledger of a deleted namesake. One with no owner was restored.
         if let Some(stale) = found.take_if(|it| it.owner_references().iter().any(|owner| owner.uid != self.owner.uid)) {
             let preconditions = Preconditions { uid: stale.uid(), resource_version: None };
@@ -74,10 +89,17 @@ impl LedgerStore {
         let replaces_lost = first.is_some_and(|first| Some(first) != ledger.metadata.uid.as_deref());
         Ok((ledger, replaces_lost))
     }
+
+    /// Whether this is the ledger that the resource began with, and still its own.
+    fn is_the_first(&self, ledger: &ElasticClusterLedger) -> bool {
+        let is_owned = matches!(ledger.owner_references(), [owner] if owner.uid == self.owner.uid);
+        is_owned && ledger.metadata.uid == self.first && ledger.metadata.deletion_timestamp.is_none()
+    }
 }
 
 impl Store for LedgerStore {
     async fn open(&mut self) -> Result<Loaded, OpenError> {
+        let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
         let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
         let record = ledger.spec.record()?;
         // To seed it again from its creation time would repeat tokens.
@@ -90,12 +112,12 @@ impl Store for LedgerStore {
             created: ledger.creation_timestamp().context("it has no creationTimestamp")?.0,
             replaces_lost,
         };
-        self.known = ledger;
+        (self.known, self.turn) = (ledger, Some(turn));
         Ok(loaded)
     }
 
     async fn write(&mut self, spec: &LedgerSpec) -> Result<(), WriteError> {
-        let name = &self.owner.name;
+        let (name, _turn) = (&self.owner.name, self.turn.take());
         let mut next = ElasticClusterLedger { metadata: self.known.metadata.clone(), spec: spec.clone() };
         next.metadata.owner_references = Some(vec![self.owner.clone()]);
         // One empty entry stops the API server from tracking who wrote which field, which is much of a write's cost.
@@ -116,6 +138,7 @@ impl Store for LedgerStore {
     }
 
     async fn superseded(&mut self) {
+        self.turn = None;
         let known = &self.known.metadata;
         let name = ObjectRef::new(&self.owner.name).within(known.namespace.as_deref().unwrap_or_default());
         loop {

@@ -16,7 +16,7 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::{
     NAME,
@@ -24,7 +24,7 @@ use super::{
     calls::{CallError, call},
     events,
     fleet::{Fleet, Means},
-    ledger_store::LedgerStore,
+    ledger_store::{CONCURRENT_TAKEOVERS, LedgerStore},
     pod_facts,
     pod_template::{self, AgentSource, CA_CONFIG_MAP},
     service,
@@ -48,6 +48,7 @@ pub(super) struct Context {
     /// Takes streams that ask for passes.
     wakers: mpsc::UnboundedSender<BoxStream<'static, ClusterRef>>,
     memories: Mutex<HashMap<ClusterKey, Memory>>,
+    takeovers: Arc<Semaphore>,
 }
 
 /// What spares the API server repeated calls. Losing it does no harm.
@@ -86,7 +87,8 @@ impl Context {
         ca: watch::Receiver<Arc<str>>,
         wakers: mpsc::UnboundedSender<BoxStream<'static, ClusterRef>>,
     ) -> Self {
-        Self { client, impatient, hub, caches, agent, ca, wakers, memories: Mutex::default() }
+        let takeovers = Arc::new(Semaphore::new(CONCURRENT_TAKEOVERS));
+        Self { client, impatient, hub, caches, agent, ca, wakers, memories: Mutex::default(), takeovers }
     }
 
     pub fn forget(&self, deleted: impl Fn(&Cluster) -> bool) {
@@ -120,7 +122,7 @@ impl Context {
             refusal: memory.fleet.refusal(),
             submission: resource.submission(),
         };
-        let cluster = self.cluster(&resource, &observation);
+        let cluster = self.cluster(&resource, &before, &observation);
         let mut report = cluster.observe(observation);
         // The engine renews leases meanwhile. The caches ask for another pass when they are filled.
         if !filled {
@@ -153,7 +155,7 @@ impl Context {
     }
 
     /// The running cluster for this resource, started if need be.
-    fn cluster(&self, resource: &ElasticCluster, observation: &Observation) -> Arc<Cluster> {
+    fn cluster(&self, resource: &ElasticCluster, status: &ClusterStatus, observation: &Observation) -> Arc<Cluster> {
         let (key, owner) = (key(resource), pod_template::owner(resource));
         if let Some(cluster) = self.hub.get(&key).filter(|cluster| cluster.uid == owner.uid) {
             return cluster;
@@ -164,6 +166,8 @@ impl Context {
             Api::namespaced(client.clone(), &key.namespace),
             clusters,
             owner.clone(),
+            status.first_ledger_uid.clone(),
+            self.takeovers.clone(),
             self.caches.ledgers.clone(),
         );
         let cluster = self.hub.start(key, owner.uid, observation.clone(), store);

@@ -112,6 +112,26 @@ def test_a_patient_heartbeat_waits_out_a_takeover_and_loses_no_lease_by_it(insta
     assert 30 < answer["leaseMilliseconds"] / 1_000 <= 30 + time.monotonic() - sent
 
 
+def test_a_new_leader_takes_over_many_ledgers_a_few_at_a_time(install, create_for, proxy):
+    count, at_once = 20, 16
+    operator = install()
+    leader, _ = operator.start(), operator.start(proxy)
+    clusters = [create_for(operator, f"demo{it}", **SELECTED) for it in range(count)]
+    for cluster in clusters:
+        wait_for(lambda cluster=cluster: cluster.status().get("firstLedgerUID"))
+    held = proxy.hold_requests(calls.LEDGER_WRITES)
+
+    leader.terminate()
+
+    wait_for(lambda: held.struck >= at_once)
+    assert stays(
+        lambda: len(proxy.matching(r"^GET \S*/elasticclusterledgers/")), at_once, seconds=1
+    )
+    held.lift()
+    wait_for(lambda: len({it.line for it in proxy.matching(calls.LEDGER_WRITES)}) == count)
+    assert not proxy.matching(r"^GET \S*/elasticclusters/")
+
+
 def test_a_new_leader_renews_leases_before_it_has_listed_the_pods(install, create_for, proxy):
     operator = install()
     leader, standby = operator.start(), operator.start(proxy)
