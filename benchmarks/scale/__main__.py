@@ -25,6 +25,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="just enough to see that it all runs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the servers' logs here")
+    parser.add_argument(
+        "--heartbeat-timeout", type=int, default=10, metavar="S", help="in large and many (10)"
+    )
     for name, scenario in SCENARIOS.items():
         if hasattr(scenario, "add_options"):
             scenario.add_options(parser.add_argument_group(name, scenario.__doc__))

@@ -21,7 +21,6 @@ def add_options(parser: argparse._ArgumentGroup) -> None:
     add("--rest-seconds", type=float, metavar="S", help="default: 20")
     add("--leaves", type=int, metavar="N", help="how many to time at each size (default: 5)")
     add("--churn-seconds", type=float, metavar="S", help="default: 600")
-    add("--heartbeat-timeout", type=int, default=10, metavar="S", help="default: 10")
     add("--hold", type=float, metavar="SECONDS", help="print the pids and churn, for a profiler")
 
 

@@ -12,7 +12,7 @@ from benchmarks.scale.stage import staged
 from benchmarks.scale.upheaval import failover, harm, milliseconds
 from benchmarks.scale.usage import Meter, memory
 
-WORKERS, SHARDS, LEASE = 10, 32, 10
+WORKERS, SHARDS = 10, 32
 LEAVE_EVERY = 0.5
 
 
@@ -26,10 +26,10 @@ def run(bench: Bench) -> Iterator[Row]:
     names = [f"small{it}" for it in range(max(2, bench.pick(500, 3, bench.options.clusters)))]
     seconds, rounds = bench.pick(100, 3, bench.options.many_seconds), bench.pick(5, 1, None)
     with staged(bench, "many") as stage, crewed(stage) as fleet:
-        fleet.create(names, WORKERS, SHARDS, LEASE)
+        fleet.create(names, WORKERS, SHARDS, bench.options.heartbeat_timeout)
         fleet.join()
         yield from neighbours(fleet, seconds, rounds)
-        yield from failover(fleet, LEASE)
+        yield from failover(fleet, bench.options.heartbeat_timeout)
 
 
 def neighbours(fleet: Fleet, seconds: float, rounds: int) -> Iterator[Row]:
