@@ -10,10 +10,8 @@ use kube::{
     runtime::reflector::ObjectRef,
 };
 use serde_json::json;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::sleep,
-};
+use tokio::{sync::Semaphore, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{caches::LedgerCache, calls::call};
 use crate::{
@@ -25,6 +23,8 @@ use crate::{
 const RECHECK: Duration = Duration::from_secs(1);
 /// A leader that takes over hundreds of ledgers at once is throttled by the API server, and loses its Lease.
 pub(super) const CONCURRENT_TAKEOVERS: usize = 16;
+/// After this long a takeover lets the next begin, so that ledgers whose calls hang do not stop the others.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 pub(super) struct LedgerStore {
     ledgers: Api<ElasticClusterLedger>,
@@ -34,7 +34,7 @@ pub(super) struct LedgerStore {
     first: Option<String>,
     turns: Arc<Semaphore>,
     /// Held from the opening until the write that takes the ledger over.
-    turn: Option<OwnedSemaphorePermit>,
+    turn: Option<AbortOnDropHandle<()>>,
     /// As it was last read or written.
     known: ElasticClusterLedger,
     cache: LedgerCache,
@@ -53,6 +53,14 @@ impl LedgerStore {
     ) -> Self {
         let known = ElasticClusterLedger::new(&owner.name, LedgerSpec::new(None));
         Self { ledgers, clusters, owner, first, turns, turn: None, known, cache, sighted: None }
+    }
+
+    async fn take_turn(&self) -> AbortOnDropHandle<()> {
+        let permit = self.turns.clone().acquire_owned().await.expect("it is never closed");
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            sleep(LONGEST_TURN).await;
+            drop(permit);
+        }))
     }
 
     /// Returns the ledger, and whether the resource has had another.
@@ -99,7 +107,7 @@ impl LedgerStore {
 
 impl Store for LedgerStore {
     async fn open(&mut self) -> Result<Loaded, OpenError> {
-        let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
+        let turn = self.take_turn().await;
         let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
         let record = ledger.spec.record()?;
         // To seed it again from its creation time would repeat tokens.
@@ -138,7 +146,6 @@ impl Store for LedgerStore {
     }
 
     async fn superseded(&mut self) {
-        self.turn = None;
         let known = &self.known.metadata;
         let name = ObjectRef::new(&self.owner.name).within(known.namespace.as_deref().unwrap_or_default());
         loop {

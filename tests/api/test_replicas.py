@@ -112,23 +112,22 @@ def test_a_patient_heartbeat_waits_out_a_takeover_and_loses_no_lease_by_it(insta
     assert 30 < answer["leaseMilliseconds"] / 1_000 <= 30 + time.monotonic() - sent
 
 
-def test_a_new_leader_takes_over_many_ledgers_a_few_at_a_time(install, create_for, proxy):
-    count, at_once = 20, 16
+def test_ledgers_are_taken_over_in_turns_and_one_that_hangs_loses_its_turn(
+    install, create_for, proxy
+):
+    count, longest_turn, call_deadline = 20, 1, 10
     operator = install()
     leader, _ = operator.start(), operator.start(proxy)
     clusters = [create_for(operator, f"demo{it}", **SELECTED) for it in range(count)]
     for cluster in clusters:
         wait_for(lambda cluster=cluster: cluster.status().get("firstLedgerUID"))
-    held = proxy.hold_requests(calls.LEDGER_WRITES)
+    proxy.hold_requests(calls.LEDGER_WRITES)
+    began = time.monotonic()
 
     leader.terminate()
 
-    wait_for(lambda: held.struck >= at_once)
-    assert stays(
-        lambda: len(proxy.matching(r"^GET \S*/elasticclusterledgers/")), at_once, seconds=1
-    )
-    held.lift()
     wait_for(lambda: len({it.line for it in proxy.matching(calls.LEDGER_WRITES)}) == count)
+    assert longest_turn < time.monotonic() - began < call_deadline
     assert not proxy.matching(r"^GET \S*/elasticclusters/")
 
 
