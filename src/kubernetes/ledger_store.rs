@@ -21,7 +21,7 @@ use crate::{
 };
 
 const RECHECK: Duration = Duration::from_secs(1);
-/// A leader that takes over hundreds of ledgers at once is throttled by the API server, and loses its Lease.
+/// The API server throttles a leader that takes over hundreds of ledgers at once, and its Lease renewals too.
 pub(super) const CONCURRENT_TAKEOVERS: usize = 16;
 /// After this long a takeover lets the next begin, so that ledgers whose calls hang do not stop the others.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
