@@ -141,6 +141,7 @@ async fn work(
             ))
         })?;
         if let Some(code) = exit_code {
+            workload.close().await;
             return Ok(code);
         }
         calls.extend(call.map(async |call| (agent.client.call(&call).await, call)));

@@ -132,6 +132,16 @@ impl Commands {
         self.running.iter().filter_map(|(key, it)| Some((it.id, (*key, *times.get(&it.id)?)))).collect()
     }
 
+    /// Kills the interpreters that still wait, and returns when they are gone: one that has only just started would
+    /// otherwise complain that its script has vanished with the work directory.
+    pub async fn close(mut self) {
+        let processes = &mut self.spawner.processes;
+        processes.stop_all(Instant::now());
+        while !processes.is_empty() {
+            processes.next().await;
+        }
+    }
+
     fn release(&mut self, id: ProcessId, variables: Variables) {
         let variables: HashMap<_, _> = variables.into_iter().collect();
         self.spawner.processes.release(id, json!({"variables": variables, "command": self.command}));

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from local.harness import is_alive, manifest
@@ -150,3 +151,22 @@ def test_no_further_interpreter_starts_while_the_ranks_own_still_imports(preload
 
     run.wait_for_notes("start")
     run.wait_for_notes("import", 2)
+
+
+def test_the_agent_keeps_its_files_until_the_waiting_interpreters_are_gone(preload, tmp_path):
+    run = preload("import signal; signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))")
+    (rank,) = run.wait_for_notes("start")
+    waiting = wait_until_warm(run, imports=2)
+    (script,) = tmp_path.glob("**/preload.py")
+    # Frozen, its guard is as slow to kill the interpreter as it can be on a busy machine.
+    guard = int(Path("/proc", waiting.pid, "stat").read_text().split()[3])
+    os.kill(guard, signal.SIGSTOP)
+
+    os.kill(int(rank.pid), signal.SIGUSR1)
+
+    run.wait_for_output("Succeeded")
+    try:
+        assert stays(script.exists, True, seconds=2)
+    finally:
+        os.kill(guard, signal.SIGCONT)
+    assert (run.exit_code(), run.survivors()) == (0, [])
