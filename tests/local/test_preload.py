@@ -164,7 +164,7 @@ def test_the_agent_keeps_its_files_until_the_waiting_interpreters_are_gone(prelo
 
     os.kill(int(rank.pid), signal.SIGUSR1)
 
-    run.wait_for_output("Succeeded")
+    run.wait_for_output("every rank has finished")
     try:
         assert stays(script.exists, True, seconds=2)
     finally:
