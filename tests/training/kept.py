@@ -1,13 +1,17 @@
-"""A small job that uses `ec.State`, and misbehaves on cue. Usage: kept.py ddp|fsdp STEPS INTERVAL
+"""A small job that uses `ec.State`, and misbehaves on cue.
+
+Usage: kept.py ddp|fsdp STEPS INTERVAL [DIRECTORY|None]
 
 A file such as `kill-backward-4-0` has rank 0 do that once, in the backward pass of step 4. The
-ranks wait after step N while there is a file `wait-N`. `slow-R` slows rank R for as long as it is
-there. Ranks that find `finish` as they start take three more steps.
+ranks wait after step N while there is a file `wait-N`, and save there if there is a `save-N`.
+`slow-R` slows rank R for as long as it is there. Ranks that find `finish` as they start take three
+more steps.
 At the end, the weights are compared with those of a plain loop in one process.
 """
 
 import ctypes
 import os
+import shutil
 import signal
 import sys
 import time
@@ -16,6 +20,7 @@ from pathlib import Path
 import elastic_cluster as ec
 import torch
 import torch.distributed as dist
+from elastic_cluster._state import commits, pieces
 from torch import nn
 
 SAMPLES, BATCH = 50, 12
@@ -65,6 +70,38 @@ def misbehave(moment, step):
                 fault()
 
 
+def copy_as_an_agent_would(*, wait):
+    """To `POD-copy`, which changes at once or not at all, unless there is a file `POD-refused`."""
+    pod = os.environ["EC_STATE_DIR"]
+    if os.path.exists(f"{pod}-refused"):
+        return False
+    version = shutil.copytree(pod, f"{pod}-{time.time_ns()}", copy_function=os.link)
+    os.symlink(version, f"{version}-link")
+    os.replace(f"{version}-link", f"{pod}-copy")
+    return True
+
+
+def follow_commits():
+    """Adds the moments `write`, `written`, `copied` and `dropped` to a commit of sharded state."""
+    write, step = pieces.Pieces.write, 0
+    commit = commits.commit_directory if agent() else copy_as_an_agent_would
+
+    def write_on_cue(self, save, *rest):
+        nonlocal step
+        misbehave("write", step := save.steps)
+        write(self, save, *rest)
+
+    def commit_on_cue(*, wait):
+        misbehave("written" if wait else "dropped", step)
+        is_copied = commit(wait=wait)
+        if wait and is_copied:
+            note("copied", step=step)
+            misbehave("copied", step)
+        return is_copied
+
+    pieces.Pieces.write, commits.commit_directory = write_on_cue, commit_on_cue
+
+
 class Noise:
     """Changes in the forward pass, before the optimizer's step."""
 
@@ -87,11 +124,17 @@ class Job:
         torch.manual_seed(0)
         self.inputs, self.targets = torch.randn(SAMPLES, 4), torch.randn(SAMPLES, 2)
         self.model = nn.Sequential(nn.Linear(4, 7), nn.Tanh(), nn.Linear(7, 2))
-        if kind == "fsdp":
+        if kind in ("fsdp", "hsdp"):
             from torch.distributed.fsdp import fully_shard
+            from torch.distributed.tensor import Shard, init_device_mesh
 
-            fully_shard(self.model[0])
-            fully_shard(self.model)
+            options = {}
+            if kind == "hsdp":
+                shape, names = (2, dist.get_world_size() // 2), ("replicas", "shards")
+                options["mesh"] = init_device_mesh("cpu", shape, mesh_dim_names=names)
+                options["shard_placement_fn"] = lambda it: Shard(1) if it.shape == (7, 4) else None
+            fully_shard(self.model[0], **options)
+            fully_shard(self.model, **options)
         elif kind:
             self.model = nn.parallel.DistributedDataParallel(self.model)
         self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=0.02)
@@ -121,6 +164,7 @@ def train(kind, steps, interval, directory="checkpoints"):
     if "WORLD_SIZE" in os.environ:
         dist.init_process_group("gloo")
     job = Job(kind if dist.is_initialized() else None)
+    follow_commits()
     state = ec.State(directory, interval_seconds=interval, **job.objects())
     state.restore()
     note("start", step=state.steps)
@@ -135,6 +179,8 @@ def train(kind, steps, interval, directory="checkpoints"):
             if kind == "ddp-logging":
                 dist.all_reduce(torch.ones(1))
             note("step", step=state.steps + 1)
+        if os.path.exists(f"save-{state.steps}"):
+            state.save()
         misbehave("between", state.steps)
         if os.path.exists(cue := f"wait-{state.steps}"):
             note("waiting", step=state.steps)
@@ -153,6 +199,7 @@ def train(kind, steps, interval, directory="checkpoints"):
 
 
 if __name__ == "__main__":
-    train(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+    directory = [None if it == "None" else it for it in sys.argv[4:]]
+    train(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), *directory)
     # With gloo, a group that is freed along with its model can deadlock.
     os._exit(0)

@@ -1,14 +1,13 @@
 """The directory on disk, in the format of torch.distributed.checkpoint."""
 
 import pickle
-import threading
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .objects import Objects, Snapshot
+from .periodic import Periodic
 from .versions import Versions
 
 # Holds all but the tensors.
@@ -18,44 +17,14 @@ FORMAT = 1
 warnings.filterwarnings("ignore", r"torch\.distributed is disabled", module="torch|elastic_cluster")
 
 
-class Checkpoints(Versions):
+class Checkpoints(Versions, Periodic):
     def __init__(self, directory: Path, interval: float) -> None:
-        super().__init__(directory, keep=2)
-        self._interval, self._began = interval, time.monotonic()
-        self._writer: threading.Thread | None = None
-        self._error: BaseException | None = None
+        Versions.__init__(self, directory, keep=2)
+        Periodic.__init__(self, interval)
 
     def count_from_newest(self) -> None:
         """Or a job that restarts more often than the interval would never write."""
         self._began = time.monotonic() - self.age()
-
-    def is_due(self) -> bool:
-        return time.monotonic() - self._began >= self._interval
-
-    def is_writing(self) -> bool:
-        """Raises if the last write in the background failed."""
-        if self._writer and not self._writer.is_alive():
-            self.wait()
-        return self._writer is not None
-
-    def in_background(self, write: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                write()
-            except Exception as error:
-                self._error = error
-
-        self._began = time.monotonic()
-        writer = threading.Thread(target=run, name="elastic-cluster-checkpoint", daemon=True)
-        writer.start()
-        self._writer = writer
-
-    def wait(self) -> None:
-        if writer := self._writer:
-            writer.join()
-        error, self._writer, self._error = self._error, None, None
-        if error:
-            raise error
 
     def write(self, snapshot: Snapshot, draft: Path, process_group: Any = None) -> None:
         """Takes a snapshot on the CPU. With a group, all of its ranks write their shards."""

@@ -8,6 +8,8 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+LEFT_OVER = r"\.(?:draft|old)"
+
 
 class Versions:
     def __init__(self, directory: Path, keep: int) -> None:
@@ -47,7 +49,7 @@ class Versions:
         _sync(draft)
         draft.rename(self.path(steps))
         _sync(self.directory)
-        left_over = [path for at, path in self._list(r"\.(?:draft|old)") if at <= steps]
+        left_over = [path for at, path in self._list(LEFT_OVER) if at <= steps]
         for path in left_over + [path for _, path in self._list("step")[: -self._keep]]:
             self.discard(path)
 
