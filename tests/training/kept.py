@@ -84,7 +84,10 @@ def copy_as_an_agent_would(*, wait):
 def follow_commits():
     """Adds the moments `write`, `written`, `copied` and `dropped` to a commit of sharded state."""
     write, step = pieces.Pieces.write, 0
-    commit = commits.commit_directory if agent() else copy_as_an_agent_would
+    commit = commits.commit_directory
+    if not agent():
+        # However slow the machine, nothing is committed sooner than the test asks.
+        commit, commits.SHORTEST_INTERVAL = copy_as_an_agent_would, float("inf")
 
     def write_on_cue(self, save, *rest):
         nonlocal step
@@ -180,7 +183,7 @@ def train(kind, steps, interval, directory="checkpoints"):
                 dist.all_reduce(torch.ones(1))
             note("step", step=state.steps + 1)
         if os.path.exists(f"save-{state.steps}"):
-            state.save()
+            state._keeper.save()
         misbehave("between", state.steps)
         if os.path.exists(cue := f"wait-{state.steps}"):
             note("waiting", step=state.steps)
