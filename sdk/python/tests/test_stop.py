@@ -35,8 +35,48 @@ def test_one_of_several_ranks_does_not_decide_alone(monkeypatch):
         ec.StopSignal().agreed()
 
 
-def test_exit_keeps_the_output_and_does_not_say_that_the_job_is_done():
-    code = "import elastic_cluster as ec; print('saved', end=''); ec.StopSignal().exit()"
+def run(code, directory):
     source = {"PYTHONPATH": str(Path(ec.__file__).parents[1])}
-    ended = subprocess.run([sys.executable, "-c", code], env=source, capture_output=True)
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=source, cwd=directory, capture_output=True, timeout=60)
+
+
+def test_exit_keeps_the_output_and_does_not_say_that_the_job_is_done(tmp_path):
+    code = """
+import elastic_cluster as ec
+print("saved", end="")
+(log := open("log", "w")).write("buffered")
+ec.StopSignal().exit()
+"""
+    ended = run(code, tmp_path)
     assert (ended.returncode, ended.stdout) == (143, b"saved")
+    assert (tmp_path / "log").read_text() == "buffered"
+
+
+SAVING = """
+import atexit, os, signal, threading, time
+from elastic_cluster._state import sigterm
+
+log, saved = open("log", "w"), threading.Event()
+atexit.register(log.write, "atexit")
+sigterm.exit_on_sigterm(threading.RLock(), lambda: (log.write("saved "), saved.set()))
+
+def stop():
+    os.kill(os.getpid(), signal.SIGTERM)
+    saved.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "exit_code", "log"),
+    [
+        ("stop(); time.sleep(600)", 143, "saved "),
+        ("sigterm.ATEXIT_PATIENCE = 600; atexit.register(stop); 1 / 0", 143, "saved atexit"),
+        ("atexit.register(time.sleep, 600); atexit.register(stop)", 143, "saved "),
+        ("1 / 0", 1, "atexit"),
+    ],
+    ids=["while it runs", "as it ends", "as a handler hangs", "no signal"],
+)
+def test_sigterm_saves_and_lets_a_script_that_has_ended_clean_up(tmp_path, code, exit_code, log):
+    assert run(SAVING + code, tmp_path).returncode == exit_code
+    assert (tmp_path / "log").read_text() == log

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from ._calls import own_path
 from ._stacks import stall_watch
-from ._transport import AgentError, Refused, call, encode, has_agent, log
+from ._transport import AgentError, Refused, call, encode, has_agent, is_supervised, log
 
-# Keeps fast steps from becoming as many requests. Hangs are timed in whole seconds.
-PAUSE = 0.1
+# Seconds between requests, each of which takes the GIL from the steps.
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 0.5
 WHOLE_PROCESS = "progress"
 
 Report = dict[str, float]
@@ -30,6 +30,14 @@ def torch_rank() -> Report:
     return found
 
 
+def _pause() -> float:
+    """Short beside the time that makes a hang, which only a supervised process is told."""
+    if not is_supervised():
+        return SHORTEST_PAUSE
+    timeout = float(os.environ.get("EC_PROGRESS_TIMEOUT_SECONDS") or "inf")
+    return min(max(timeout / 20, SHORTEST_PAUSE), LONGEST_PAUSE)
+
+
 class Reporter:
     def __init__(self) -> None:
         self.reset()
@@ -38,14 +46,15 @@ class Reporter:
         self._unsent: dict[str, Report] = {}
         self._of_rank: Report | None = None
         self._news = threading.Event()
-        self._started = threading.Lock()
+        self._starting = threading.Lock()
+        self._is_started = False
         self._in_torch = threading.Lock()
 
     def report(self, path: str, step: int, busy_seconds: float | None = None) -> None:
         step = operator.index(step)
         if step < 0:
             raise ValueError(f"the step is negative: {step}")
-        if not has_agent():
+        if not (self._is_started or has_agent()):
             return
         report: Report = {"step": step}
         if busy_seconds is not None:
@@ -55,7 +64,8 @@ class Reporter:
             stall_watch.reached(step)
         if not self._news.is_set():
             self._news.set()
-        if self._started.acquire(blocking=False):
+        if not self._is_started and self._starting.acquire(blocking=False):
+            self._is_started = True
             # A thread that returns from PyTorch while the interpreter ends aborts the process.
             atexit.register(self._in_torch.acquire, timeout=1)
             threading.Thread(target=self._run, name="elastic-cluster-progress", daemon=True).start()
@@ -73,7 +83,7 @@ class Reporter:
                 if path == WHOLE_PROCESS and rank:
                     report = self._of_rank = report | rank
                 self._send(path, report)
-            time.sleep(PAUSE)
+            time.sleep(_pause())
 
     def _send(self, path: str, report: Report) -> None:
         try:

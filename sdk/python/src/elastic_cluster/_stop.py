@@ -1,5 +1,7 @@
 """Should I stop now?"""
 
+import gc
+import io
 import os
 import signal
 import sys
@@ -35,7 +37,7 @@ class StopSignal:
         return bool((any_rank or _any_torch_rank)(self._requested))
 
     def exit(self) -> NoReturn:
-        """Flushes standard output and error, and ends the process with 143, as SIGTERM would.
+        """Flushes the open files, and ends the process with 143, as SIGTERM would.
 
         The next epoch waits for this process, so the interpreter's clean-up is skipped, `atexit`
         included. The code is not 0, which would say that the job is done.
@@ -49,10 +51,20 @@ class StopSignal:
 
 
 def exit_as_stopped() -> NoReturn:
+    flush_files()
+    os._exit(128 + signal.SIGTERM)
+
+
+def flush_files() -> None:
+    """Of pipes and sockets, only standard output and error: the reader of another may be gone."""
+    kinds = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
+    for file in [it for it in gc.get_objects() if type(it) in kinds]:
+        with suppress(Exception):
+            if file.writable() and file.seekable():
+                file.flush()
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError, ValueError):
             stream.flush()
-    os._exit(128 + signal.SIGTERM)
 
 
 def collective_device() -> str:

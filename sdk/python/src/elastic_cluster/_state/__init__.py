@@ -1,8 +1,8 @@
 """Training state that outlives its process. The other modules here import PyTorch."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,19 @@ from .._progress import WHOLE_PROCESS, reporter
 if TYPE_CHECKING:
     from .replicated import Replicated
     from .sharded import Sharded
+
+
+class _Block:
+    """Several times quicker than `contextmanager`."""
+
+    def __init__(self, begin: Callable[[], None], end: Callable[[bool], None]) -> None:
+        self._begin, self._end = begin, end
+
+    def __enter__(self) -> None:
+        self._begin()
+
+    def __exit__(self, kind: object, error: object, frames: object) -> None:
+        self._end(kind is None)
 
 
 class State:
@@ -48,6 +61,8 @@ class State:
         self._objects, self._busy = Objects(objects), BusyTime()
         self._keeper: Replicated | Sharded | None = None
         self._is_in_step = False
+        self._step, self._path = _Block(self._begin_step, self._end_step), own_path(WHOLE_PROCESS)
+        self._positions: list[int] = []
 
     @property
     def steps(self) -> int:
@@ -69,34 +84,38 @@ class State:
         State._is_in_use = True
         self._objects.before_optimizer_steps(self._before_optimizer_step)
 
-    @contextmanager
-    def step(self) -> Iterator[None]:
+    def step(self) -> AbstractContextManager[None]:
         """Goes around one step, from its forward pass to the last change of any of the objects.
 
         If the block ends without an exception, the step is counted and reported, and each
         ElasticSampler is advanced unless the block did that.
         """
-        keeper = self._keeper_between_steps("step")
-        keeper.begin_step()
-        samplers = [(it, it.step) for it in self._objects.samplers]
-        self._is_in_step = True
-        try:
-            yield
-            with keeper.finishing_step():
-                for sampler, step in samplers:
-                    if sampler.step == step:
-                        sampler.advance()
-                self._objects.steps += 1
-        finally:
-            self._is_in_step = False
-            keeper.leave_step()
-        reporter.report(own_path(WHOLE_PROCESS), self.steps, self._busy.end_step())
+        return self._step
 
     def save(self) -> None:
         """Writes a checkpoint, and returns once it is whole. Every rank calls it, between steps."""
-        if self._directory is None:
-            raise RuntimeError("save() needs a State with a directory")
         self._keeper_between_steps("save").save()
+
+    def _begin_step(self) -> None:
+        self._keeper_between_steps("step").begin_step()
+        self._positions = [it.step for it in self._objects.samplers]
+        self._is_in_step = True
+
+    def _end_step(self, is_finished: bool) -> None:
+        keeper, objects = self._keeper, self._objects
+        assert keeper
+        try:
+            if not is_finished:
+                return
+            with keeper.finishing_step():
+                for sampler, step in zip(objects.samplers, self._positions, strict=True):
+                    if sampler.step == step:
+                        sampler.advance()
+                objects.steps += 1
+        finally:
+            self._is_in_step = False
+            keeper.leave_step()
+        reporter.report(self._path, objects.steps, self._busy.end_step())
 
     def _keeper_between_steps(self, method: str) -> "Replicated | Sharded":
         if self._keeper is None:

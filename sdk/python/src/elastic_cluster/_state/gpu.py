@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+import torch.distributed as dist
 
 
 class Gpu:
@@ -16,11 +17,14 @@ class Gpu:
             )
         self._device = device
         self._aside, self._whole = torch.cuda.Stream(device), torch.cuda.Event()
-        self.mark_whole()
 
-    def await_gradients(self) -> None:
-        """So that no update is queued, and no step counted, behind a collective that may hang."""
+    def await_collectives(self) -> None:
+        """So that no update is queued, and no step counted, behind one that may hang or fail."""
         torch.cuda.current_stream(self._device).synchronize()
+        # NCCL's watchdog aborts a collective, which frees the stream, before it ends the process.
+        backend = dist.group.WORLD._get_backend(self._device)
+        if hasattr(backend, "get_error") and (error := backend.get_error().name) != "SUCCESS":
+            raise RuntimeError(f"NCCL error: a collective of this step has failed with {error}")
 
     def mark_whole(self) -> None:
         """The state is whole once the GPU has done what is queued so far."""

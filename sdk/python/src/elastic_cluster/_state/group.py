@@ -2,7 +2,9 @@
 
 import os
 import uuid
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -50,28 +52,65 @@ def meet(objects: Objects, offer: T) -> tuple[str, list[T]]:
     return runs[0], list(offers)
 
 
+def collectives() -> int:
+    """How many this rank has begun, or 0 with a backend that does not count."""
+    try:
+        return int(dist.group.WORLD._get_sequence_number_for_group())
+    except (AttributeError, RuntimeError):
+        return 0
+
+
+def spread(snapshot: Snapshot | None, holders: Sequence[int]) -> Snapshot:
+    """Gives every rank the snapshot that the holders have."""
+    lacking = sorted(set(range(size())) - set(holders))
+    # For a pair of ranks, NCCL would have to make new connections.
+    if lacking and (len(lacking) > len(holders) or collective_device() != "cpu"):
+        return broadcast(snapshot if rank() == holders[0] else None, holders[0])
+    for holder, peer in zip(holders, lacking, strict=False):
+        if rank() == holder:
+            _move(snapshot, partial(dist.send_object_list, dst=peer), partial(dist.isend, dst=peer))
+        elif rank() == peer:
+            receive = partial(dist.recv_object_list, src=holder)
+            snapshot = _move(None, receive, partial(dist.irecv, src=holder))
+    assert snapshot
+    return snapshot
+
+
 def broadcast(snapshot: Snapshot | None, source: int) -> Snapshot:
     """Gives every rank the source's snapshot, on the CPU."""
-    header = [None] if snapshot is None else [_header(snapshot)]
-    if size() > 1:
-        dist.broadcast_object_list(header, source)
+    if snapshot and size() == 1:
+        return snapshot
+    device = collective_device()
+
+    def move_bytes(data: torch.Tensor) -> Any:
+        if device == "cpu":
+            return dist.broadcast(data, source, async_op=True)
+        if rank() == source:
+            return dist.broadcast(data.to(device), source)
+        dist.broadcast(staged := torch.empty_like(data, device=device), source)
+        data.copy_(staged)
+
+    return _move(snapshot, partial(dist.broadcast_object_list, src=source), move_bytes)
+
+
+def _move(
+    snapshot: Snapshot | None,
+    move_objects: Callable[[list[Any]], object],
+    move_bytes: Callable[[torch.Tensor], Any],
+) -> Snapshot:
+    """Sends the snapshot, or receives one if there is none."""
+    header: list[Any] = [snapshot and _header(snapshot)]
+    move_objects(header)
     if snapshot is None:
-        assert header[0] is not None
         steps, pickles, layout = header[0]
         tensors = {key: torch.empty(shape, dtype=kind, device="cpu") for key, shape, kind in layout}
         snapshot = Snapshot(steps, pickles, tensors)
-    if size() == 1:
-        return snapshot
-    device, pending = collective_device(), []
-    for tensor in filter(torch.numel, snapshot.tensors.values()):
-        # As bytes, since no backend takes every type.
-        data = tensor.contiguous().view(-1).view(torch.uint8)
-        if device == "cpu":
-            pending.append(dist.broadcast(data, source, async_op=True))
-        else:
-            dist.broadcast(staged := data.to(device), source)
-            data.copy_(staged)
-    for work in pending:
+    # As bytes, since no backend takes every type.
+    pending = [
+        move_bytes(it.contiguous().view(-1).view(torch.uint8))
+        for it in filter(torch.numel, snapshot.tensors.values())
+    ]
+    for work in filter(None, pending):
         work.wait()
     return snapshot
 

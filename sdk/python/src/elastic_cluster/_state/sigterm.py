@@ -1,12 +1,16 @@
 """Hears SIGTERM in a thread. A handler needs the main one, which a collective may never give up."""
 
+import atexit
 import os
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
-from .._stop import StopSignal
+from .._stop import StopSignal, exit_as_stopped, flush_files
+
+# Seconds for the `atexit` handlers of a script that has ended. One may wait for a lost peer.
+ATEXIT_PATIENCE = 1
 
 
 def catch_sigterm() -> StopSignal:
@@ -33,7 +37,9 @@ def catch_sigterm() -> StopSignal:
     return stop
 
 
-def on_sigterm(action: Callable[[], None]) -> None:
+def exit_on_sigterm(lock: AbstractContextManager[object], save: Callable[[], None]) -> None:
+    """A script that still runs never gets the lock back, so it finishes no step after the save."""
+    process, is_heard, is_cleaned_up = os.getpid(), threading.Event(), threading.Event()
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     earlier_descriptor = signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
@@ -47,6 +53,33 @@ def on_sigterm(action: Callable[[], None]) -> None:
                 with suppress(OSError):
                     os.write(earlier_descriptor, numbers)
             if signal.SIGTERM in numbers:
-                action()
+                stop()
 
-    threading.Thread(target=listen, name="elastic-cluster-sigterm", daemon=True).start()
+    def stop() -> None:
+        is_heard.set()
+        try:
+            with lock:
+                try:
+                    save()
+                finally:
+                    if threading.main_thread().is_alive():
+                        exit_as_stopped()
+            is_cleaned_up.wait(ATEXIT_PATIENCE)
+        finally:
+            exit_as_stopped()
+
+    class AfterAtexit:
+        """`atexit` lets go of its handlers' arguments once it has called them all."""
+
+        def __del__(self) -> None:
+            if os.getpid() != process:
+                return
+            is_cleaned_up.set()
+            if is_heard.is_set():
+                listener.join()
+            # From here on, SIGTERM ends the process at once.
+            flush_files()
+
+    listener = threading.Thread(target=listen, name="elastic-cluster-sigterm", daemon=True)
+    listener.start()
+    atexit.register(lambda _: None, AfterAtexit())

@@ -10,12 +10,17 @@ import torch
 
 # The median of these is reported, so that an evaluation or a checkpoint is no slowness.
 RECENT_STEPS = 9
+# Seconds between the steps that are timed, since timing would add much to a short one.
+SPACING = 0.2
 
 
 class BusyTime:
     def __init__(self) -> None:
         self._recent: deque[float] = deque(maxlen=RECENT_STEPS)
-        self._last_end: float | None = None
+        self._median: float | None = None
+        # When the step began, if it is being timed.
+        self._began: float | None = None
+        self._next = 0.0
         self._waited = 0.0
         self._events: deque[tuple[Any, Any]] = deque()
 
@@ -49,15 +54,21 @@ class BusyTime:
             else:
                 self._waited += now() - began
 
-        parameter.register_post_accumulate_grad_hook(lambda _: queue(before))
+        def on_gradient(_: object) -> None:
+            if self._began is not None:
+                queue(before)
+
+        parameter.register_post_accumulate_grad_hook(on_gradient)
 
     def end_step(self) -> float | None:
         """Seconds from the end of one step to that of the next, once there have been two."""
-        while self._events and self._events[0][1].query():
-            began, ended = self._events.popleft()
-            self._waited += began.elapsed_time(ended) / 1000
         now = time.perf_counter()
-        if self._last_end is not None:
-            self._recent.append(max(0, now - self._last_end - self._waited))
-        self._last_end, self._waited = now, 0
-        return sorted(self._recent)[len(self._recent) // 2] if self._recent else None
+        if self._began is not None:
+            while self._events and self._events[0][1].query():
+                began, ended = self._events.popleft()
+                self._waited += began.elapsed_time(ended) / 1000
+            self._recent.append(max(0, now - self._began - self._waited))
+            self._median, self._began = sorted(self._recent)[len(self._recent) // 2], None
+        if now >= self._next:
+            self._began, self._next, self._waited = now, now + SPACING, 0
+        return self._median
