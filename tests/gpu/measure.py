@@ -13,6 +13,8 @@ from local.harness import Run
 from waiting import wait_for
 
 KILLS = 3
+# Seconds in which a new spare imports PyTorch.
+WARMING = 7
 
 
 def cost(run):
@@ -31,8 +33,7 @@ def pause(run):
     for _ in range(KILLS):
         killed = wait_for(lambda after=epoch: last_step("2", after), PATIENCE)
         epoch = int(killed.epoch)
-        # For the next interpreters to be ready.
-        time.sleep(float(os.environ.get("SETTLE", 0)))
+        time.sleep(WARMING)
         os.kill(int(killed.agent), signal.SIGKILL)
         first = wait_for(
             lambda old=epoch: [it for it in run.notes("step") if int(it.epoch) > old], PATIENCE

@@ -1,3 +1,4 @@
+import gzip
 import signal
 import subprocess
 import sys
@@ -80,3 +81,27 @@ def stop():
 def test_sigterm_saves_and_lets_a_script_that_has_ended_clean_up(tmp_path, code, exit_code, log):
     assert run(SAVING + code, tmp_path).returncode == exit_code
     assert (tmp_path / "log").read_text() == log
+
+
+@pytest.mark.parametrize(
+    ("error", "is_finalized"), [("Connection closed by peer", False), ("a bug", True)]
+)
+def test_a_rank_that_lost_a_peer_ends_early_and_loses_no_data(tmp_path, error, is_finalized):
+    code = f"""
+import ctypes, gzip
+os.environ["EC_AGENT_URL"] = "unused"
+(packed := gzip.open("log.gz", "wt")).write("packed")
+ctypes.CDLL(None).printf(b"from C")
+def generator():
+    try:
+        yield
+    finally:
+        os.write(2, b"taken apart")
+next(suspended := generator())
+raise RuntimeError({error!r})
+"""
+    ended = run(SAVING + code, tmp_path)
+    assert (ended.returncode, ended.stdout) == (1, b"from C")
+    assert (tmp_path / "log").read_text() == "atexit"
+    assert is_finalized or gzip.decompress((tmp_path / "log.gz").read_bytes()) == b"packed"
+    assert (b"taken apart" in ended.stderr) == is_finalized

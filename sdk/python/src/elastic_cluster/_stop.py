@@ -55,12 +55,12 @@ def exit_as_stopped() -> NoReturn:
     os._exit(128 + signal.SIGTERM)
 
 
-def flush_files() -> None:
-    """Of pipes and sockets, only standard output and error: the reader of another may be gone."""
+def flush_files(*, pipes_too: bool = False) -> None:
+    """A pipe or a socket that nobody reads blocks. Standard output and error are always flushed."""
     kinds = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
     for file in [it for it in gc.get_objects() if type(it) in kinds]:
         with suppress(Exception):
-            if file.writable() and file.seekable():
+            if file.writable() and (pipes_too or file.seekable()):
                 file.flush()
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError, ValueError):

@@ -23,7 +23,8 @@ class Gpu:
         torch.cuda.current_stream(self._device).synchronize()
         # NCCL's watchdog aborts a collective, which frees the stream, before it ends the process.
         backend = dist.group.WORLD._get_backend(self._device)
-        if hasattr(backend, "get_error") and (error := backend.get_error().name) != "SUCCESS":
+        can_tell = backend.name() == "nccl" and hasattr(backend, "get_error")
+        if can_tell and (error := backend.get_error().name) != "SUCCESS":
             raise RuntimeError(f"NCCL error: a collective of this step has failed with {error}")
 
     def mark_whole(self) -> None:

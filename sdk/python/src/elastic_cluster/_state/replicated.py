@@ -6,6 +6,7 @@ the state that the step began with, so any rank can save by itself as its proces
 
 import atexit
 import os
+import pickle
 import sys
 import threading
 import uuid
@@ -68,7 +69,12 @@ class Replicated:
                     disk.in_background(lambda: disk.write(snapshot, draft))
             if self._copies:
                 self._before = self._copy()
-            elif objects.others:
+            elif len(objects.others) == len(objects.samplers):
+                # They have no tensors, and the search for those is most of a capture's time.
+                pickles = [pickle.dumps(it.state_dict(), protocol=4) for it in objects.samplers]
+                by_name = dict(zip(objects.others, pickles, strict=True))
+                self._before = Snapshot(objects.steps, by_name, {})
+            else:
                 with self._reading():
                     self._before = objects.capture(objects.others)
 

@@ -8,9 +8,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 
 from .._stop import StopSignal, exit_as_stopped, flush_files
+from .quick_exit import finalize_all_but, has_lost_peer, leave_operators_registered
 
 # Seconds for the `atexit` handlers of a script that has ended. One may wait for a lost peer.
 ATEXIT_PATIENCE = 1
+# No signal has this number.
+NO_MORE = b"\0"
 
 
 def catch_sigterm() -> StopSignal:
@@ -39,24 +42,22 @@ def catch_sigterm() -> StopSignal:
 
 def exit_on_sigterm(lock: AbstractContextManager[object], save: Callable[[], None]) -> None:
     """A script that still runs never gets the lock back, so it finishes no step after the save."""
-    process, is_heard, is_cleaned_up = os.getpid(), threading.Event(), threading.Event()
+    process, is_cleaned_up = os.getpid(), threading.Event()
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     earlier_descriptor = signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
     # Python writes only those signals to the descriptor that have a handler.
-    catch_sigterm()
+    sigterm = catch_sigterm()
 
     def listen() -> None:
-        while True:
-            numbers = os.read(reading, 64)
+        while (number := os.read(reading, 1)) != NO_MORE:
             if earlier_descriptor >= 0:
                 with suppress(OSError):
-                    os.write(earlier_descriptor, numbers)
-            if signal.SIGTERM in numbers:
+                    os.write(earlier_descriptor, number)
+            if number[0] == signal.SIGTERM:
                 stop()
 
     def stop() -> None:
-        is_heard.set()
         try:
             with lock:
                 try:
@@ -68,18 +69,32 @@ def exit_on_sigterm(lock: AbstractContextManager[object], save: Callable[[], Non
         finally:
             exit_as_stopped()
 
+    def is_awaited() -> bool:
+        return sigterm.requested or has_lost_peer()
+
+    def at_exit(_: object) -> None:
+        if is_awaited():
+            leave_operators_registered()
+
     class AfterAtexit:
         """`atexit` lets go of its handlers' arguments once it has called them all."""
 
         def __del__(self) -> None:
             if os.getpid() != process:
                 return
-            is_cleaned_up.set()
-            if is_heard.is_set():
-                listener.join()
-            # From here on, SIGTERM ends the process at once.
+            if is_awaited():
+                finalize_all_but(self)
             flush_files()
+            is_cleaned_up.set()
+            # A living thread would keep the script's variables from being finalized.
+            os.write(writing, NO_MORE)
+            listener.join()
+            if has_lost_peer():
+                os._exit(1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            if sigterm.requested:
+                exit_as_stopped()
 
     listener = threading.Thread(target=listen, name="elastic-cluster-sigterm", daemon=True)
     listener.start()
-    atexit.register(lambda _: None, AfterAtexit())
+    atexit.register(at_exit, AfterAtexit())
