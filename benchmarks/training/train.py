@@ -1,42 +1,59 @@
-"""What every contender runs: an ordinary script for torchrun, which knows nothing of its launcher.
+"""An ordinary script for torchrun: train.py DIRECTORY MODEL SLEEP [state]
 
-It appends a line to DIRECTORY/steps at each step. It crashes when DIRECTORY/crash-POD appears, and
-leaves the CPU to other jobs while DIRECTORY/rest exists.
+With `state` it uses ec.State, and otherwise it keeps nothing. It crashes when DIRECTORY/crash-POD
+appears, and leaves the CPU to others while DIRECTORY/rest exists.
 """
+
+# ruff: noqa: E402
+import time
+
+BEGAN = time.time()
 
 import itertools
 import socket
 import sys
-import time
+from contextlib import nullcontext
 from pathlib import Path
 
+import elastic_cluster as ec
 import torch
 import torch.distributed as dist
 
-# Stands for the work of a step. Spinning would take the CPU from processes that are starting.
-STEP_SECONDS = 0.02
+from benchmarks.training.workload import Log, learn, make_model, make_optimizer
 
 
-def main(directory: Path) -> None:
-    dist.init_process_group("gloo")
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 1))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+def main(directory: Path, name: str, sleep: float, keeps_state: bool) -> None:
     pod = socket.gethostname()
-    order_to_crash = directory / f"crash-{pod}"
+    log, order_to_crash = Log(directory, pod), directory / f"crash-{pod}"
+    log.mark("first-line", BEGAN)
+    log.mark("imported")
+    dist.init_process_group("gloo")
+    log.mark("group")
+    model = make_model(name)
+    optimizer = make_optimizer(model)
+    log.mark("model")
+    state = None
+    if keeps_state:
+        state = ec.State(directory / "checkpoints", model=model, optimizer=optimizer)
+        state.restore()
+        log.mark("restored")
+    replica = torch.nn.parallel.DistributedDataParallel(model)
+    log.mark("ddp")
 
-    with (directory / "steps").open("a", buffering=1) as log:
-        for step in itertools.count():
-            optimizer.zero_grad()
-            model(torch.randn(8, 16)).square().mean().backward()
-            optimizer.step()
-            log.write(f"{time.time()} {step} {dist.get_rank()} {dist.get_world_size()} {pod}\n")
-            if order_to_crash.exists():
-                order_to_crash.unlink()
-                raise RuntimeError("told to crash")
-            time.sleep(STEP_SECONDS)
-            while (directory / "rest").exists():
-                time.sleep(0.2)
+    for age in itertools.count():
+        with state.step() if state else nullcontext():
+            try:
+                learn(name, replica, optimizer, sleep)
+            except RuntimeError:
+                log.mark("exception")
+                raise
+        log.step(state.steps if state else age + 1, age, dist.get_rank(), dist.get_world_size())
+        if order_to_crash.exists():
+            order_to_crash.unlink()
+            raise RuntimeError("told to crash")
+        while (directory / "rest").exists():
+            time.sleep(0.1)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2], float(sys.argv[3]), sys.argv[4:] == ["state"])

@@ -1,0 +1,64 @@
+"""The cost of a step while all is well, from time_steps.py in two pods under the agent."""
+
+import json
+import time
+from argparse import Namespace
+from contextlib import closing
+
+from benchmarks.training.jobs import FEWEST, Json, Operator, Work
+from benchmarks.training.pauses import STEP_SLEEP
+from benchmarks.training.results import Results, close, failure
+from benchmarks.training.torchft_jobs import Lighthouse, Timing
+
+# What each is compared with.
+BASELINES = {
+    "DDP": None,
+    "DDP with State": "DDP",
+    "torchft": "DDP",
+    "FSDP2": None,
+    "FSDP2 with State": "FSDP2",
+}
+TURNS = {"tiny": {"turns": 6, "steps": 8}, "25M": {"turns": 10, "steps": 1}}
+
+
+def measure(options: Namespace, results: Results) -> None:
+    models = [model for _ in range(options.runs) for model in options.models]
+    while models:
+        job, has_failed = None, False
+        try:
+            job = Operator(Work("", STEP_SLEEP, is_gated=False), preload=False, state=True)
+            with closing(Lighthouse(job.directory, Timing())) as lighthouse:
+                _start(job, models, lighthouse)
+                for number in range(len(models)):
+                    run = _await_run(job, number, options.patience * 3)
+                    results.add(["cost", models.pop(0)], run, "done")
+        except Exception as error:
+            has_failed, why = True, failure(error)
+            results.add(["cost", models.pop(0)], why, why)
+        finally:
+            if job:
+                close(job, has_failed)
+
+
+def _start(job: Operator, models: list[str], lighthouse: Lighthouse) -> None:
+    common = {
+        "variants": [*BASELINES],
+        "sleep": STEP_SLEEP,
+        "lighthouse": lighthouse.url,
+        "heartbeat": Timing().heartbeat_interval,
+    }
+    plan = [common | TURNS[it] | {"model": it} for it in models]
+    program = ["-m", "benchmarks.training.time_steps", str(job.directory), json.dumps(plan)]
+    (job.directory / "runs").touch()
+    job.create_cluster(FEWEST, job.pod_spec(program, [], "TORCHFT"), tolerance={"maxFailures": 1})
+
+
+def _await_run(job: Operator, number: int, patience: float) -> Json:
+    deadline = time.monotonic() + patience
+    while len(lines := (job.directory / "runs").read_text().split("\n")[:-1]) <= number:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"no result in {patience:g} s")
+        if job.namespace.get("elasticclusters/job").get("status", {}).get("phase") == "Failed":
+            raise RuntimeError("the job has failed")
+        time.sleep(2)
+    return dict(json.loads(lines[number]))

@@ -1,0 +1,80 @@
+"""Runs the contenders' jobs side by side, and kills a pod of each once a minute."""
+
+import time
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from benchmarks.training.contenders import CONTENDERS
+from benchmarks.training.jobs import MOST, Job, Work
+from benchmarks.training.pauses import await_recovery
+from benchmarks.training.results import Results, close, failure, say
+
+WORK = Work("tiny", sleep=0.1, is_gated=False)
+MINUTE = 60
+
+
+def measure(options: Namespace, results: Results) -> None:
+    jobs: dict[str, Job] = {}
+    stopping, failed = Event(), set(options.contenders)
+
+    def record(name: str, outcome: dict[str, float] | str) -> None:
+        results.add(["goodput", name], outcome, str(outcome))
+
+    try:
+        for name in (it for it in options.contenders if CONTENDERS[it].keeps_state):
+            try:
+                jobs[name] = CONTENDERS[name].make_job(WORK)
+                jobs[name].admit(MOST)
+            except Exception as error:
+                record(name, failure(error))
+        # All of them import at once.
+        deadline = time.time() + options.patience * 2
+        for job in jobs.values():
+            await_recovery(job, 0, MOST, deadline)
+        with ThreadPoolExecutor() as pool:
+            try:
+                # Each has minutes of its own, so that no two are recovering at once.
+                delays = {name: place * MINUTE / len(jobs) for place, name in enumerate(jobs)}
+                runs = {
+                    name: pool.submit(_run, name, job, delays[name], options.minutes, stopping)
+                    for name, job in jobs.items()
+                }
+                for name, run in runs.items():
+                    try:
+                        record(name, outcome := run.result())
+                        if outcome["kills"] == options.minutes:
+                            failed.remove(name)
+                    except Exception as error:
+                        record(name, failure(error))
+            finally:
+                stopping.set()
+    finally:
+        with ThreadPoolExecutor() as pool:
+            pool.map(lambda name: close(jobs[name], name in failed), jobs)
+
+
+def _run(name: str, job: Job, delay: float, minutes: int, stopping: Event) -> dict[str, float]:
+    start, kills = time.time() + delay, 0
+    for minute in range(minutes):
+        if stopping.wait(start + minute * MINUTE - time.time()):
+            break
+        ranks = job.steps.ranks()
+        # Otherwise it has not got over the last one, and the table shows a kill too few.
+        if len(ranks) == MOST:
+            try:
+                job.kill(ranks[(minute + MOST - 1) % MOST])
+                job.replace()
+                kills += 1
+            except ProcessLookupError as error:
+                failure(error)
+        say(f"goodput, {name}: {kills} kill(s) in minute {minute + 1}")
+    seconds = minutes * MINUTE
+    stopping.wait(start + seconds - time.time())
+    progress = job.steps.progress(start, start + seconds)
+    most_steps = seconds / WORK.sleep
+    return progress | {
+        "kills": kills,
+        "share_of_samples": progress["batches"] / MOST / most_steps,
+        "share_of_steps": progress["steps"] / most_steps,
+    }
