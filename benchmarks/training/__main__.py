@@ -16,7 +16,8 @@ from benchmarks.training.jobs import SOURCES
 from benchmarks.training.results import Results
 from benchmarks.training.scenarios import SCENARIOS
 
-PARTS = {"pauses": pauses.measure, "cost": cost.measure, "goodput": goodput.measure}
+# An interrupted benchmark prints what it has, and the pauses can best spare a run.
+PARTS = {"goodput": goodput.measure, "cost": cost.measure, "pauses": pauses.measure}
 
 
 def parse_options() -> argparse.Namespace:

@@ -18,6 +18,8 @@ BASELINES = {
     "FSDP2": None,
     "FSDP2 with State": "FSDP2",
 }
+# The default of State.
+SAVE_INTERVAL = 60
 TURNS = {"tiny": {"turns": 6, "steps": 8}, "25M": {"turns": 10, "steps": 1}}
 
 
@@ -30,7 +32,7 @@ def measure(options: Namespace, results: Results) -> None:
             with closing(Lighthouse(job.directory, Timing())) as lighthouse:
                 _start(job, models, lighthouse)
                 for number in range(len(models)):
-                    run = _await_run(job, number, options.patience * 3)
+                    run = _await_run(job, number, options.patience * 4)
                     results.add(["cost", models.pop(0)], run, "done")
         except Exception as error:
             has_failed, why = True, failure(error)
@@ -43,6 +45,7 @@ def measure(options: Namespace, results: Results) -> None:
 def _start(job: Operator, models: list[str], lighthouse: Lighthouse) -> None:
     common = {
         "variants": [*BASELINES],
+        "interval": SAVE_INTERVAL,
         "sleep": STEP_SLEEP,
         "lighthouse": lighthouse.url,
         "heartbeat": Timing().heartbeat_interval,

@@ -11,31 +11,34 @@ from benchmarks.training.pauses import await_recovery
 from benchmarks.training.results import Results, close, failure, say
 
 WORK = Work("tiny", sleep=0.1, is_gated=False)
-MINUTE = 60
+MINUTE, STAGGER = 60, 12
 
 
 def measure(options: Namespace, results: Results) -> None:
     jobs: dict[str, Job] = {}
-    stopping, failed = Event(), set(options.contenders)
+    began, stopping, failed = time.time(), Event(), set(options.contenders)
+    names = [k for k, it in CONTENDERS.items() if it.keeps_state and k in options.contenders]
 
     def record(name: str, outcome: dict[str, float] | str) -> None:
         results.add(["goodput", name], outcome, str(outcome))
 
     try:
-        for name in (it for it in options.contenders if CONTENDERS[it].keeps_state):
+        for name in names:
             try:
                 jobs[name] = CONTENDERS[name].make_job(WORK)
                 jobs[name].admit(MOST)
             except Exception as error:
                 record(name, failure(error))
         # All of them import at once.
-        deadline = time.time() + options.patience * 2
-        for job in jobs.values():
-            await_recovery(job, 0, MOST, deadline)
+        for name, job in [*jobs.items()]:
+            if isinstance(why := await_recovery(job, began, MOST, options.patience * 3), str):
+                record(name, f"at its start, {why}")
+                close(jobs.pop(name), has_failed=True)
         with ThreadPoolExecutor() as pool:
             try:
-                # Each has minutes of its own, so that no two are recovering at once.
-                delays = {name: place * MINUTE / len(jobs) for place, name in enumerate(jobs)}
+                # Each has minutes of its own, so that no two are recovering at once. The last has
+                # most room: that is the operator's, whose newcomers wait for the stability window.
+                delays = {name: place * STAGGER for place, name in enumerate(reversed(jobs))}
                 runs = {
                     name: pool.submit(_run, name, job, delays[name], options.minutes, stopping)
                     for name, job in jobs.items()
@@ -60,14 +63,13 @@ def _run(name: str, job: Job, delay: float, minutes: int, stopping: Event) -> di
         if stopping.wait(start + minute * MINUTE - time.time()):
             break
         ranks = job.steps.ranks()
-        # Otherwise it has not got over the last one, and the table shows a kill too few.
-        if len(ranks) == MOST:
-            try:
-                job.kill(ranks[(minute + MOST - 1) % MOST])
-                job.replace()
-                kills += 1
-            except ProcessLookupError as error:
-                failure(error)
+        try:
+            job.kill(ranks[(minute - 1) % len(ranks)])
+            job.replace()
+            kills += 1
+        except ProcessLookupError as error:
+            # It has not stepped since the last kill, or has ended.
+            failure(error)
         say(f"goodput, {name}: {kills} kill(s) in minute {minute + 1}")
     seconds = minutes * MINUTE
     stopping.wait(start + seconds - time.time())

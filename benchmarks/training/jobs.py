@@ -105,7 +105,7 @@ class Pods(Job):
         return gates.admit(self.namespace, count) if self.work.is_gated else time.time()
 
     def kill(self, rank: Step) -> float:
-        first, killed = processes.find(rank.namespace, 1), time.time()
+        first, killed = processes.find(rank.namespace, 1, self.name), time.time()
         os.kill(first, signal.SIGKILL)
         return killed
 
@@ -118,15 +118,15 @@ class Pods(Job):
         return all(pod.phase not in ("Pending", "Running") for pod in self.namespace.pods())
 
     def output(self) -> str:
-        logs = (f"{pod.name}:\n{self.namespace.log(pod.name)}" for pod in self.namespace.pods())
-        return "\n".join(it[:40] + it[40:][-2000:] for it in logs)
+        names = [pod.name for pod in self.namespace.pods()]
+        return "\n".join(f"{it}:\n{self.namespace.log(it)[-2000:]}" for it in names)
 
     def rest(self) -> None:
         (self.directory / "rest").touch()
 
     def prepare(self) -> None:
         resumed = time.time()
-        (self.directory / "rest").unlink()
+        (self.directory / "rest").unlink(missing_ok=True)
         poll("two steps", lambda: self.steps.count(since=resumed) > 1, 30)
         ranks = self.steps.ranks()
         self.exits = processes.Exits(processes.find(it.namespace, it.process) for it in ranks)

@@ -9,13 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def find(namespace: int, inner_id: int) -> int:
-    """The id here of the process that has `inner_id` in the PID namespace with that inode."""
+def find(namespace: int, inner_id: int, argument: str = "") -> int:
+    """The id here of the process that has `inner_id` in the PID namespace with that inode.
+
+    The inode of a pod that has ended may be another's by now, which an argument rules out.
+    """
     for entry in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (entry / "ns/pid").stat().st_ino == namespace:
                 ids = (entry / "status").read_text().partition("NSpid:")[2].partition("\n")[0]
-                if int(ids.split()[-1]) == inner_id:
+                command = (entry / "cmdline").read_text()
+                if int(ids.split()[-1]) == inner_id and argument in command:
                     return int(entry.name)
     raise ProcessLookupError(f"no process {inner_id} runs in the PID namespace {namespace}")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from statistics import mean, median, stdev
 from typing import Any
 
-from benchmarks.training.cost import BASELINES
+from benchmarks.training.cost import BASELINES, SAVE_INTERVAL
 from benchmarks.training.jobs import Json
 from benchmarks.training.scenarios import SCENARIOS
 
@@ -60,13 +60,18 @@ def _pauses(model: str, contenders: Json) -> Rows:
 
     scenarios = [it for it in SCENARIOS if any(it in row for row in contenders.values())]
     title = f"Seconds without a step, {model} model: median (range)"
-    rows = [[title, *scenarios, f"Steps lost in all runs: {', '.join(scenarios)}", "A step"]]
+    rows = [
+        [title, *scenarios, f"Steps lost in all runs: {', '.join(scenarios)}", "A step", "Runs"]
+    ]
     for name, row in contenders.items():
         runs = [row.get(it, []) for it in scenarios]
-        lost = [str(sum(run["steps_lost"] for run in _good(it))) if _good(it) else "-" for it in runs]
+        lost = [
+            str(sum(run["steps_lost"] for run in _good(it))) if _good(it) else "-" for it in runs
+        ]
         steps = [run["step"] for it in runs for run in _good(it)]
         step = f"{median(steps):.3f}" if steps else ""
-        rows.append([name, *(_cell(it, spread) for it in runs), ", ".join(lost), step])
+        count = str(min(len(it) for it in row.values()))
+        rows.append([name, *(_cell(it, spread) for it in runs), ", ".join(lost), step, count])
     return rows
 
 
@@ -89,8 +94,13 @@ def _interval(values: list[float]) -> str:
     return f"{mean(values):+.2f} ± {student * stdev(values) / len(values) ** 0.5:.2f}"
 
 
+def _lost_to_saving(turns: list[float], saving: list[float]) -> float:
+    return sum(saving) - len(saving) * median(turns)
+
+
 def _cost(models: Json) -> Rows:
-    rows = [["While all is well", "A step, ms", "More, ms", "More, %", "A checkpoint, ms"]]
+    columns = ["A step, ms", "More, ms", "More, %", "A save each minute adds, %"]
+    rows = [["While all is well: mean ± 95% interval", *columns]]
     for model, outcomes in models.items():
         runs = _good(outcomes)
         if len(runs) < len(outcomes):
@@ -99,12 +109,15 @@ def _cost(models: Json) -> Rows:
             step = mean(median(it[variant]["turns"]) for it in runs)
             row = [f"{model}, {variant}", f"{step * 1000:.2f}"]
             if baseline:
-                pairs = [zip(it[variant]["turns"], it[baseline]["turns"], strict=True) for it in runs]
+                pairs = [
+                    zip(it[variant]["turns"], it[baseline]["turns"], strict=True) for it in runs
+                ]
                 more = [median(a - b for a, b in it) for it in pairs]
                 plain = mean(median(it[baseline]["turns"]) for it in runs)
                 row += [_interval([it * scale for it in more]) for scale in (1000, 100 / plain)]
-            if "checkpoint" in runs[0][variant]:
-                row.append(f"{median(it[variant]['checkpoint'] for it in runs) * 1000:.0f}")
+            if "saving" in runs[0][variant]:
+                lost = [_lost_to_saving(**it[variant]) for it in runs]
+                row.append(_interval([100 * it / SAVE_INTERVAL for it in lost]))
             rows.append(row)
     return rows
 

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,10 @@ def failure(error: Exception) -> str:
 
 def close(job: Job, has_failed: bool = False) -> None:
     """Never raises, since the other runs go on."""
-    for action in [lambda: say(job.output())] * has_failed + [job.close]:
-        try:
-            action()
-        except Exception as error:
-            failure(error)
+    with suppress(Exception):
+        if has_failed:
+            say(job.output())
+    try:
+        job.close()
+    except Exception as error:
+        failure(error)

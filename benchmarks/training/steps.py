@@ -20,6 +20,8 @@ class Step(NamedTuple):
     age: int
     rank: int
     size: int
+    # Only under torchft, where a replica that was left out may log its last step late.
+    quorum: int = 0
 
 
 class Recovery(TypedDict):
@@ -52,6 +54,8 @@ class Steps:
         return self._groups
 
     def _add(self, step: Step) -> None:
+        if self._groups and step.quorum < self._groups[-1][0].quorum:
+            return
         # No rank can finish a group's second step before all have logged its first.
         is_first = step.age == 0 and (
             not self._groups or any(it.age or it.pod == step.pod for it in self._groups[-1])

@@ -2,13 +2,15 @@
 
 For each run, a rank forks one process for each variant. Those take short turns, so that a change in
 the machine's speed falls on all alike. They are stopped in between, so that the threads of one do
-not run in another's time. Rank 0 appends each run to DIRECTORY/runs.
+not run in another's time. A last turn times the steps during one save in the background.
+Rank 0 appends each run to DIRECTORY/runs.
 """
 
 import gc
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import sys
@@ -35,6 +37,25 @@ UNTIMED_STEPS = 2
 RANK = int(os.environ["RANK"])
 
 
+class Clock:
+    """Stands still between turns. State saves by the clock, and would do so too often."""
+
+    def __init__(self) -> None:
+        self.ahead, self._real = 0.0, time.monotonic
+        self._stopped_at: float | None = None
+        time.monotonic = self._read
+
+    def _read(self) -> float:
+        return self._stopped_at or self._real() + self.ahead
+
+    def await_turn(self) -> None:
+        dist.barrier()
+        self._stopped_at = self._read()
+        os.kill(os.getpid(), signal.SIGSTOP)
+        dist.barrier()
+        self.ahead, self._stopped_at = self._stopped_at - self._real(), None
+
+
 def prepare(variant: str, run: dict[str, Any]) -> tuple[Any, Any]:
     model = make_model(run["model"])
     if variant == "torchft":
@@ -57,9 +78,9 @@ def take_turns(variant: str, run: dict[str, Any], directory: Path) -> dict[str, 
     patience = timedelta(seconds=60)
     dist.init_process_group("gloo", store, patience, int(os.environ["WORLD_SIZE"]), RANK)
     model, optimizer = prepare(variant, run)
-    state = None
+    state, checkpoints, clock = None, directory / "checkpoints", Clock()
     if variant.endswith("State"):
-        state = ec.State(directory / "checkpoints", model=model, optimizer=optimizer)
+        state = ec.State(checkpoints, model=model, optimizer=optimizer)
         state.restore()
 
     def time_steps(count: int) -> float:
@@ -69,21 +90,23 @@ def take_turns(variant: str, run: dict[str, Any], directory: Path) -> dict[str, 
                 learn(run["model"], model, optimizer, run["sleep"])
         return (time.perf_counter() - began) / count
 
-    def await_turn() -> None:
-        dist.barrier()
-        os.kill(os.getpid(), signal.SIGSTOP)
-        dist.barrier()
+    def is_saved() -> bool:
+        seen = torch.tensor(int(any(checkpoints.glob("step-*"))))
+        dist.all_reduce(seen)
+        return bool(seen)
 
     time_steps(UNTIMED_STEPS)
-    result: dict[str, Any] = {"turns": []}
+    result: dict[str, list[float]] = {"turns": []}
     for _ in range(run["turns"]):
-        await_turn()
+        clock.await_turn()
         result["turns"].append(time_steps(run["steps"]))
-    await_turn()
+    clock.await_turn()
     if state:
-        began = time.perf_counter()
-        state.save()
-        result["checkpoint"] = time.perf_counter() - began
+        clock.ahead += run["interval"]
+        result["saving"] = []
+        while not is_saved():
+            result["saving"].append(time_steps(1))
+        result["saving"].append(time_steps(1))
     dist.barrier()
     return result
 
@@ -124,6 +147,8 @@ def main(directory: Path, plan: list[dict[str, Any]]) -> None:
     gc.freeze()
     for number, run in enumerate(plan):
         result = measure(run, directory / f"run-{number}")
+        for left in Path(os.environ["EC_STATE_DIR"]).iterdir():
+            shutil.rmtree(left, ignore_errors=True)
         if RANK == 0:
             with (directory / "runs").open("a") as runs:
                 runs.write(json.dumps(result) + "\n")

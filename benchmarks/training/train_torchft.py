@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> None:
     # torchft has no call for leaving. Going between two steps at least spoils none.
     signal.signal(signal.SIGTERM, lambda *_: leaving.set())
     replica = Replica(make_model(name), address, lighthouse, float(heartbeat))
-    manager, quorum, age = replica.manager, None, 0
+    manager, quorum, age = replica.manager, 0, 0
 
     while not leaving.is_set():
         committed = manager.batches_committed()
@@ -78,7 +78,7 @@ def main(arguments: list[str]) -> None:
         # One that is catching up has no rank, and is not counted.
         rank = manager.participating_rank()
         size = manager.num_participants()
-        log.step(manager.current_step(), age, -1 if rank is None else rank, size)
+        log.step(manager.current_step(), age, -1 if rank is None else rank, size, quorum)
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ class Log:
     def mark(self, phase: str, when: float | None = None) -> None:
         self._write("mark", when or time.time(), phase)
 
-    def step(self, number: int, age: int, rank: int, size: int) -> None:
-        self._write("step", time.time(), f"{number} {age} {rank} {size}")
+    def step(self, number: int, age: int, rank: int, size: int, quorum: int = 0) -> None:
+        self._write("step", time.time(), f"{number} {age} {rank} {size} {quorum}")
 
     def _write(self, kind: str, when: float, rest: str) -> None:
         os.write(self._file, f"{kind} {when} {self._process} {rest}\n".encode())
