@@ -39,6 +39,11 @@ def agent():
         return int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
 
 
+def held():
+    """How many files the pod's directory has."""
+    return sum(len(files) for *_, files in os.walk(os.environ.get("EC_STATE_DIR", "")))
+
+
 def kill():
     for pid in filter(None, [agent(), os.getpid()]):
         os.kill(pid, signal.SIGKILL)
@@ -164,13 +169,14 @@ class Job:
 
 
 def train(kind, steps, interval, directory="checkpoints"):
+    misbehave("start", 0)
     if "WORLD_SIZE" in os.environ:
         dist.init_process_group("gloo")
     job = Job(kind if dist.is_initialized() else None)
     follow_commits()
     state = ec.State(directory, interval_seconds=interval, **job.objects())
     state.restore()
-    note("start", step=state.steps)
+    note("start", step=state.steps, held=held())
     job.optimizer.register_step_post_hook(lambda *_: misbehave("optimizer", state.steps + 1))
     if os.path.exists("finish"):
         steps = state.steps + 3
@@ -183,7 +189,7 @@ def train(kind, steps, interval, directory="checkpoints"):
                 dist.all_reduce(torch.ones(1))
             note("step", step=state.steps + 1)
         if os.path.exists(f"save-{state.steps}"):
-            state._keeper.save()
+            state.save()
         misbehave("between", state.steps)
         if os.path.exists(cue := f"wait-{state.steps}"):
             note("waiting", step=state.steps)

@@ -55,6 +55,9 @@ class Held(Versions):
             self.discard(path)
 
     def write(self, snapshot: Snapshot, draft: Path) -> None:
+        # Nothing reads the checksums, and they take most of the time.
+        checks = torch.serialization.get_crc32_options()
+        torch.serialization.set_crc32_options(False)
         try:
             torch.save((snapshot.pickles, snapshot.tensors), draft / FILE)
             (draft / FILE).chmod(READ_ONLY)
@@ -64,6 +67,9 @@ class Held(Versions):
             # The writer of a later step takes this draft away.
             if self.newest() < snapshot.steps:
                 raise
+        finally:
+            torch.serialization.set_crc32_options(checks)
 
     def read(self, steps: int) -> Snapshot:
-        return Snapshot(steps, *torch.load(self.path(steps) / FILE, weights_only=True))
+        """Its tensors are mapped, and read only as they are used."""
+        return Snapshot(steps, *torch.load(self.path(steps) / FILE, mmap=True, weights_only=True))

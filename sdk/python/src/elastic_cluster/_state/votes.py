@@ -8,7 +8,7 @@ import time
 
 from . import group
 
-# Votes are between once and twice this far apart, unless one step takes longer.
+# Votes are between one and four times this far apart, unless one step takes longer.
 SECONDS = 0.1
 # Bounds the wait for a stop when steps suddenly become slow.
 MOST_STEPS = 16
@@ -16,7 +16,8 @@ MOST_STEPS = 16
 
 class Votes:
     def __init__(self) -> None:
-        self._stride = self._steps_left = 1
+        # None comes before the first step, which ends the pause of a restart.
+        self._stride, self._steps_left = 1, 2
         self._last = -math.inf
 
     def is_time(self) -> bool:
@@ -27,7 +28,7 @@ class Votes:
     def any_rank(self, *flags: bool) -> list[bool]:
         elapsed = time.monotonic() - self._last
         is_late, is_apart, *agreed = group.any_rank(
-            elapsed > 2 * SECONDS, elapsed > SECONDS, *flags
+            elapsed > 4 * SECONDS, elapsed > SECONDS, *flags
         )
         if is_late:
             self._stride = 1
