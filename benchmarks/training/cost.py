@@ -5,10 +5,12 @@ import time
 from argparse import Namespace
 from contextlib import closing
 
+from e2e.support.manifests import variables
+
 from benchmarks.training.jobs import FEWEST, Json, Operator, Work
 from benchmarks.training.pauses import STEP_SLEEP
 from benchmarks.training.results import Results, close, failure
-from benchmarks.training.torchft_jobs import Lighthouse, Timing
+from benchmarks.training.torchft_jobs import QUIET, Lighthouse, Timing
 
 # What each is compared with.
 BASELINES = {
@@ -53,7 +55,8 @@ def _start(job: Operator, models: list[str], lighthouse: Lighthouse) -> None:
     plan = [common | TURNS[it] | {"model": it} for it in models]
     program = ["-m", "benchmarks.training.time_steps", str(job.directory), json.dumps(plan)]
     (job.directory / "runs").touch()
-    job.create_cluster(FEWEST, job.pod_spec(program, [], "TORCHFT"), tolerance={"maxFailures": 1})
+    spec = job.pod_spec(program, variables(**QUIET), "TORCHFT")
+    job.create_cluster(FEWEST, spec, tolerance={"maxFailures": 1})
 
 
 def _await_run(job: Operator, number: int, patience: float) -> Json:

@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from e2e.support.context import CONTEXT
+from e2e.support.manifests import variables
 from waiting import wait_for
 
 from benchmarks.training.jobs import ENVIRONMENT, POD_IP, Job, Pods, Work
 from benchmarks.training.steps import Step
 
 LOOPBACK = "127.0.0.1"
+# Or it would spend time on several lines at each step.
+QUIET = {"RUST_LOG": "warn"}
 
 
 class Timing(NamedTuple):
@@ -32,7 +35,7 @@ class Timing(NamedTuple):
 def _fork_server() -> subprocess.Popen[str]:
     """It ends with its input, and so with this process."""
     command = [os.environ["EC_TORCHFT_PYTHON"], "-m", "benchmarks.training.fork_server"]
-    environment = os.environ | ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | ENVIRONMENT | QUIET | {"GLOO_SOCKET_IFNAME": "lo"}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True)
 
@@ -116,7 +119,7 @@ class TorchftPods(Pods):
         settings = ["$(POD_IP)", self._lighthouse.url, str(self._timing.heartbeat_interval)]
         for _ in range(pods):
             arguments = [*program, f"job-{self._made}", *settings]
-            self.create_pod(self.pod_spec(arguments, [POD_IP], "TORCHFT"))
+            self.create_pod(self.pod_spec(arguments, [POD_IP, *variables(**QUIET)], "TORCHFT"))
 
     def close(self) -> None:
         self._lighthouse.close()
