@@ -36,8 +36,8 @@ def torchrun(rendezvous: list[str], environment: dict[str, str]) -> Contender:
 CONTENDERS = {
     "elastic-cluster": Contender(partial(Operator, preload=True, state=True), keeps_state=True),
     "torchft": torchft(Timing()),
-    "torchft-1s": torchft(Timing(1, quorum_tick=0.01)),
-    "torchft-0.1s": torchft(Timing(0.1, heartbeat_interval=0.02, quorum_tick=0.01)),
+    "torchft-1s": torchft(Timing(1, quorum_tick=0.01, gloo_timeout=1)),
+    "torchft-0.1s": torchft(Timing(0.1, heartbeat_interval=0.02, quorum_tick=0.01, gloo_timeout=1)),
     "preload": Contender(partial(Operator, preload=True, state=False)),
     "cold": Contender(partial(Operator, preload=False, state=False)),
     "torchrun-tuned": torchrun(SHORT_WAITS, OWN_STORE),

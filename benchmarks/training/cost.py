@@ -50,9 +50,8 @@ def _start(job: Operator, models: list[str], lighthouse: Lighthouse) -> None:
         "interval": SAVE_INTERVAL,
         "sleep": STEP_SLEEP,
         "lighthouse": lighthouse.url,
-        "heartbeat": Timing().heartbeat_interval,
     }
-    plan = [common | TURNS[it] | {"model": it} for it in models]
+    plan = [common | TURNS[it] | {"model": it, "timing": Timing().of_replica(it)} for it in models]
     program = ["-m", "benchmarks.training.time_steps", str(job.directory), json.dumps(plan)]
     (job.directory / "runs").touch()
     spec = job.pod_spec(program, variables(**QUIET), "TORCHFT")

@@ -60,7 +60,7 @@ def prepare(variant: str, run: dict[str, Any]) -> tuple[Any, Any]:
     model = make_model(run["model"])
     if variant == "torchft":
         address = socket.gethostbyname(socket.gethostname())
-        replica = Replica(model, address, run["lighthouse"], run["heartbeat"])
+        replica = Replica(model, address, run["lighthouse"], run["timing"])
         # Its store must live as long.
         replica.model.owner = replica
         return replica.model, replica.optimizer

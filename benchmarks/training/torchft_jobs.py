@@ -24,11 +24,18 @@ QUIET = {"RUST_LOG": "warn"}
 
 
 class Timing(NamedTuple):
-    """In seconds. The defaults are torchft's."""
+    """In seconds. The defaults are torchft's as shipped."""
 
     heartbeat_timeout: float = 5
     heartbeat_interval: float = 0.1
     quorum_tick: float = 0.1
+    # As in its example. After a kill, a survivor now and then waits this long for the other.
+    gloo_timeout: float = 5
+
+    def of_replica(self, model: str) -> list[str]:
+        # The others wait in an all-reduce while a newcomer is sent a large model.
+        gloo_timeout = self.gloo_timeout if model == "tiny" else Timing().gloo_timeout
+        return [str(self.heartbeat_interval), str(gloo_timeout)]
 
 
 @functools.cache
@@ -85,7 +92,7 @@ class TorchftForks(Job):
 
     def admit(self, count: int) -> float:
         admitted = time.time()
-        settings = LOOPBACK, self._lighthouse.url, self._timing.heartbeat_interval
+        settings = LOOPBACK, self._lighthouse.url, *self._timing.of_replica(self.work.model)
         for _ in range(count):
             name = f"replica-{len(self._replicas)}"
             self._replicas[name] = Fork(self.directory, "replica", *self.arguments, name, *settings)
@@ -116,7 +123,7 @@ class TorchftPods(Pods):
 
     def create(self, pods: int) -> None:
         program = ["-m", "benchmarks.training.train_torchft", *self.arguments]
-        settings = ["$(POD_IP)", self._lighthouse.url, str(self._timing.heartbeat_interval)]
+        settings = ["$(POD_IP)", self._lighthouse.url, *self._timing.of_replica(self.work.model)]
         for _ in range(pods):
             arguments = [*program, f"job-{self._made}", *settings]
             self.create_pod(self.pod_spec(arguments, [POD_IP, *variables(**QUIET)], "TORCHFT"))

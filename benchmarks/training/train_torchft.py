@@ -1,6 +1,6 @@
 """One replica under torchft, set up as its train_ddp.py is.
 
-train_torchft.py DIRECTORY MODEL SLEEP NAME ADDRESS LIGHTHOUSE HEARTBEAT_INTERVAL
+train_torchft.py DIRECTORY MODEL SLEEP NAME ADDRESS LIGHTHOUSE HEARTBEAT_INTERVAL GLOO_TIMEOUT
 """
 
 import signal
@@ -31,7 +31,8 @@ class DistributedDataParallel(torchft.DistributedDataParallel):  # type: ignore[
 
 
 class Replica:
-    def __init__(self, model: Any, address: str, lighthouse: str, heartbeat: float) -> None:
+    def __init__(self, model: Any, address: str, lighthouse: str, timing: list[str]) -> None:
+        heartbeat, gloo_timeout = (timedelta(seconds=float(it)) for it in timing)
         optimizer = make_optimizer(model)
 
         def load_state_dict(state: dict[str, Any]) -> None:
@@ -40,7 +41,7 @@ class Replica:
 
         # In place of the one that torchrun gives each replica.
         self._store = dist.TCPStore(address, 0, is_master=True, wait_for_workers=False)
-        group = torchft.ProcessGroupGloo(timeout=timedelta(seconds=5))
+        group = torchft.ProcessGroupGloo(timeout=gloo_timeout)
         self.manager = torchft.Manager(
             pg=group,
             min_replica_size=2,
@@ -54,18 +55,18 @@ class Replica:
             store_port=self._store.port,
             hostname=address,
             lighthouse_addr=lighthouse,
-            heartbeat_interval=timedelta(seconds=heartbeat),
+            heartbeat_interval=heartbeat,
         )
         self.model = DistributedDataParallel(self.manager, model)
         self.optimizer = torchft.Optimizer(self.manager, optimizer)
 
 
 def main(arguments: list[str]) -> None:
-    directory, name, sleep, pod, address, lighthouse, heartbeat = arguments
+    directory, name, sleep, pod, address, lighthouse, *timing = arguments
     log, leaving = Log(Path(directory), pod), threading.Event()
     # torchft has no call for leaving. Going between two steps at least spoils none.
     signal.signal(signal.SIGTERM, lambda *_: leaving.set())
-    replica = Replica(make_model(name), address, lighthouse, float(heartbeat))
+    replica = Replica(make_model(name), address, lighthouse, timing)
     manager, quorum, age = replica.manager, 0, 0
 
     while not leaving.is_set():
