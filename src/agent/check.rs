@@ -28,10 +28,10 @@ impl Check {
     }
 
     /// Begins a run, unless one is under way.
-    pub fn begin(&mut self, order: Option<Revision>, now: Instant, spawn: impl FnOnce(&Launch) -> ProcessId) {
+    pub fn begin(&mut self, order: Option<Revision>, now: Instant, spawn: impl FnOnce(Launch) -> ProcessId) {
         self.run.get_or_insert_with(|| {
             let launch = Launch { command: self.command.clone(), reads_tracebacks: true, ..Launch::default() };
-            Run { id: spawn(&launch), order, deadline: now + self.timeout, exception: None }
+            Run { id: spawn(launch), order, deadline: now + self.timeout, exception: None }
         });
     }
 

@@ -1,13 +1,12 @@
 //! The user's command as real processes, with their variables and checkpoint files.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     io,
     time::{Duration, Instant},
 };
 
 use futures::future::OptionFuture;
-use serde_json::json;
 use tokio::time::sleep_until;
 use tracing::warn;
 
@@ -15,7 +14,7 @@ use super::{
     Change, Part, Session, Workload,
     check::{Check, Verdict},
     process::{self, CheckpointFiles, CpuTimes, Environment, Label, Launch, ProcessId, Processes, Variables},
-    python::{self, launcher, preload::InterpreterPool, torchrun},
+    python::{self, launcher, preload::Preload, torchrun},
 };
 use crate::protocol::{
     Assignment, CheckpointTrouble, FailureReason, Mode, Output, ProcessFailure, Readiness, Revision, ShardId,
@@ -35,11 +34,10 @@ pub(super) struct Commands {
     spawner: Spawner,
     /// By [`Part::key`].
     running: BTreeMap<u32, Running>,
-    pool: InterpreterPool,
+    preload: Preload,
     files: CheckpointFiles,
     check: Option<Check>,
     search: Option<Search>,
-    cold_start: Option<String>,
 }
 
 struct Search {
@@ -52,58 +50,56 @@ struct Search {
 struct Spawner {
     environment: Environment,
     processes: Processes<ProcessId>,
+    /// The ids up to `u32::MAX` are the local ranks, whose guards can last from epoch to epoch.
     last: ProcessId,
 }
 
 struct Running {
     id: ProcessId,
     shard: Option<ShardId>,
-    /// What is still to be run, while the interpreter is not warm.
-    postponed: Option<(Launch, Variables)>,
 }
 
 impl Commands {
     pub fn new(command: Vec<String>, check: Option<Check>, environment: Environment) -> io::Result<Self> {
         std::fs::create_dir(environment.state_directory())?;
         let files = CheckpointFiles::new(environment.directory.clone());
-        let spawner = Spawner { environment, processes: Processes::new()?, last: 0 };
-        Ok(Self {
-            command,
-            spawner,
-            running: BTreeMap::new(),
-            pool: InterpreterPool::default(),
-            files,
-            check,
-            search: None,
-            cold_start: None,
-        })
+        let preload = Preload::new(environment.directory.join("preload"));
+        let spawner = Spawner { environment, processes: Processes::new()?, last: u32::MAX.into() };
+        Ok(Self { command, spawner, running: BTreeMap::new(), preload, files, check, search: None })
     }
 
-    /// Keeps interpreters waiting as the assignment asks. Returns when to call again.
+    /// Keeps interpreters warm as the assignment asks. Returns when to call again.
     pub fn preload(&mut self, session: &mut Session, now: Instant) -> Option<Instant> {
+        self.preload.take_cold_start().into_iter().for_each(|why| session.activity.ranks.note_cold_start(why));
         let assignment = session.lease.assignment().filter(|it| it.process.mode == Mode::PerRank)?;
         if session.is_departing() || self.command.is_empty() {
             return None;
         }
-        let spawner = &mut self.spawner;
-        for useless in self.pool.follow(assignment, &self.command, &spawner.environment.directory) {
-            spawner.processes.stop(useless, now);
+        self.preload.follow(assignment, &self.command, self.copies(assignment));
+        for (local_rank, id) in self.preload.take_unwanted() {
+            self.spawner.processes.kill_server(local_rank.into(), id);
         }
-        if self.running.values().any(|running| running.postponed.is_some()) {
-            self.pool.postpone();
+        for (local_rank, id, command) in self.preload.take_due(now) {
+            let variables = [self.spawner.environment.variables(assignment), self.lasting(assignment, local_rank)];
+            self.spawner.processes.start_server(
+                local_rank.into(),
+                id,
+                launch(&command, variables.concat(), assignment),
+            );
         }
-        let next = self.pool.refill(now, |local_rank, command| {
-            let mut variables = spawner.environment.variables(assignment);
-            variables.extend(torchrun::lasting_variables(assignment.process, &spawner.environment, local_rank));
-            spawner.spawn(&Launch { waits: true, ..launch(command, assignment) }, variables, Ok(()))
-        });
-        session.activity.unready = self.pool.are_warming();
-        next
+        session.activity.unready = self.preload.is_warming();
+        self.preload.next_due()
+    }
+
+    /// A rank's variables that its servers have too.
+    fn lasting(&self, assignment: &Assignment, local_rank: u32) -> Variables {
+        let lasting = torchrun::lasting_variables(assignment.process, &self.spawner.environment, local_rank);
+        [lasting, self.preload.variables(local_rank)].concat()
     }
 
     /// Runs the check for this order, or with none, as before joining. Returns false if there is no check.
     pub fn begin_check(&mut self, order: Option<Revision>, now: Instant) -> bool {
-        let begin = |check: &mut Check| check.begin(order, now, |it| self.spawner.spawn(it, Vec::new(), Ok(())));
+        let begin = |check: &mut Check| check.begin(order, now, |it| self.spawner.spawn(it, Ok(())));
         self.check.as_mut().map(begin).is_some()
     }
 
@@ -131,7 +127,8 @@ impl Commands {
         let (id, change) = tokio::select! {
             // News of a death must come before what the dead left is trusted.
             biased;
-            news = self.spawner.processes.next() => news,
+            news = self.spawner.processes.next() => news?,
+            () = self.preload.listen() => return None,
             saved = self.files.next() => return saved.map(|(shard, checkpoint)| News::Work(shard.0, Change::Saved(checkpoint))),
             Some(()) = OptionFuture::from(checking.map(|(_, deadline)| sleep_until(deadline.into()))) => {
                 self.spawner.processes.stop(checking?.0, Instant::now());
@@ -150,40 +147,23 @@ impl Commands {
     }
 
     fn take_news(&mut self, id: ProcessId, change: process::News) -> Option<(u32, Change)> {
-        let Some((&key, running)) = self.running.iter_mut().find(|(_, running)| running.id == id) else {
-            match change {
-                process::News::Started | process::News::Raised(_) | process::News::Interrupted => {}
-                process::News::Waiting => self.pool.handle_warm(id),
-                process::News::Ended { exit, asked } => self.pool.handle_end(id, &exit, asked),
-            }
-            return None;
-        };
+        let running = self.running.iter().find(|(_, running)| running.id == id).map(|(key, it)| (*key, it.shard));
         match change {
-            process::News::Started => Some((key, Change::Started)),
-            process::News::Raised(line) => running.postponed.is_none().then_some((key, Change::Raised(line))),
+            process::News::ServerEnded(server, exit) => {
+                self.preload.handle_end(server, &exit);
+                None
+            }
+            process::News::Started => Some((running?.0, Change::Started)),
+            process::News::Raised(line) => Some((running?.0, Change::Raised(line))),
             process::News::Interrupted => {
-                self.files.interrupt(running.shard?);
-                None
-            }
-            process::News::Waiting => {
-                let (launch, variables) = running.postponed.take()?;
-                self.pool.postpone();
-                self.resume(id, variables, launch.label);
-                None
-            }
-            process::News::Ended { exit, asked: false } if running.postponed.is_some() => {
-                let (launch, variables) = running.postponed.take()?;
-                self.pool.handle_cold_end(&exit);
-                running.id = self.spawner.spawn(&launch, variables, Ok(()));
+                self.files.interrupt(running?.1?);
                 None
             }
             process::News::Ended { exit, asked } => {
-                let Running { shard, .. } = self.running.remove(&key)?;
+                let (key, shard) = running?;
+                self.running.remove(&key);
                 self.spawner.environment.ports.withdraw(shard);
                 let checkpoint = shard.and_then(|shard| self.files.finish(shard));
-                if self.running.is_empty() {
-                    self.pool.refill_at_once();
-                }
                 Some((key, Change::Ended { exit, asked, checkpoint }))
             }
         }
@@ -198,34 +178,25 @@ impl Commands {
         self.running.iter().filter_map(|(key, it)| Some((it.id, (*key, *times.get(&it.id)?)))).collect()
     }
 
-    /// Kills the interpreters that still wait, and returns when they are gone: one that has only just started would
+    /// Kills the warm interpreters, and returns when they are gone: one that has only just started would
     /// otherwise complain that its script has vanished with the work directory.
     pub async fn close(mut self) {
         let processes = &mut self.spawner.processes;
-        processes.stop_all(Instant::now());
+        processes.kill_all();
         while !processes.is_empty() {
             processes.next().await;
         }
     }
-
-    fn resume(&mut self, id: ProcessId, variables: Variables, label: Option<Label>) {
-        let variables: HashMap<_, _> = variables.into_iter().collect();
-        self.spawner.processes.resume(id, json!({"variables": variables, "command": self.command}), label);
-    }
 }
 
 impl Workload for Commands {
-    fn is_launcher(&self) -> bool {
-        python::is_torchrun(&self.command)
-    }
-
-    fn take_cold_start(&mut self) -> Option<String> {
-        self.cold_start.take()
+    fn copies(&self, Assignment { process, .. }: &Assignment) -> u32 {
+        if process.launcher || python::is_torchrun(&self.command) { 1 } else { process.per_worker }
     }
 
     fn start(&mut self, part: Part, assignment: &Assignment) {
         let (key, environment) = (part.key(), &self.spawner.environment);
-        let (mut variables, mut filled, mut interpreter) = (environment.variables(assignment), Ok(()), None);
+        let (mut variables, mut filled) = (environment.variables(assignment), Ok(()));
         variables.push(("EC_EPOCH", assignment.epoch.to_string()));
         let shard = if let Part::Shard { shard, .. } = part { Some(shard) } else { None };
         variables.extend(assignment.routing_port().map(|port| ("EC_ROUTER_URL", format!("http://127.0.0.1:{port}"))));
@@ -233,14 +204,14 @@ impl Workload for Commands {
             let port = environment.ports.assign(shard).inspect_err(|error| warn!("finding a free port: {error}"));
             variables.extend(port.map(|port| ("PORT", port.to_string())));
         }
-        let label = label(&part, assignment).filter(|_| !self.is_launcher());
+        let label = label(&part, assignment).filter(|_| shard.is_some() || self.copies(assignment) > 1);
+        let is_rank = matches!(part, Part::Rank { .. });
         match part {
             Part::Worker => {}
             Part::Rank { rank, local_rank } => {
-                variables.extend(torchrun::lasting_variables(assignment.process, environment, local_rank));
+                variables.extend(self.lasting(assignment, local_rank));
                 variables.extend(torchrun::epoch_variables(assignment, environment, rank, local_rank));
-                self.cold_start = self.cold_start.take().or(self.pool.why_cold(local_rank));
-                interpreter = self.pool.take(local_rank);
+                self.preload.note_start(local_rank);
                 if local_rank > 0 || assignment.process.launcher {
                     let now = Instant::now();
                     self.search = Some(Search { assignment: assignment.clone(), next: now, until: now + SEARCH.1 });
@@ -256,17 +227,14 @@ impl Workload for Commands {
                 filled = self.files.fill(shard, checkpoint.as_ref());
             }
         }
-        let launch =
-            Launch { checkpoint_file: shard.map(|it| self.files.path(it)), label, ..launch(&self.command, assignment) };
-        let (id, postponed) = match interpreter {
-            None => (self.spawner.spawn(&launch, variables, filled), None),
-            Some((id, false)) => (id, Some((launch, variables))),
-            Some((id, true)) => {
-                self.resume(id, variables, launch.label);
-                (id, None)
-            }
+        let checkpoint_file = shard.map(|it| self.files.path(it));
+        let launch = Launch { checkpoint_file, label, ..launch(&self.command, variables, assignment) };
+        let id = if is_rank {
+            self.spawner.spawn_as(key.into(), launch, filled)
+        } else {
+            self.spawner.spawn(launch, filled)
         };
-        self.running.insert(key, Running { id, shard, postponed });
+        self.running.insert(key, Running { id, shard });
     }
 
     fn stop(&mut self, key: u32, kill_at: Instant) {
@@ -293,20 +261,15 @@ impl Workload for Commands {
 }
 
 impl Spawner {
-    fn spawn(&mut self, launch: &Launch, variables: Variables, prepared: io::Result<()>) -> ProcessId {
+    fn spawn(&mut self, launch: Launch, prepared: io::Result<()>) -> ProcessId {
         self.last += 1;
-        self.processes.start(self.last, launch, |command| {
-            command.envs(variables);
-            prepared
-        });
-        self.last
+        self.spawn_as(self.last, launch, prepared)
     }
-}
 
-/// Whether the pod runs several processes, whose lines are to be told apart.
-fn is_labelled(Assignment { process, .. }: &Assignment) -> bool {
-    let runs_several = process.mode == Mode::PerShard || (process.per_worker > 1 && !process.launcher);
-    runs_several && process.output == Output::Labelled
+    fn spawn_as(&mut self, id: ProcessId, launch: Launch, prepared: io::Result<()>) -> ProcessId {
+        self.processes.start(id, launch, |_| prepared);
+        id
+    }
 }
 
 fn label(part: &Part, assignment: &Assignment) -> Option<Label> {
@@ -315,13 +278,13 @@ fn label(part: &Part, assignment: &Assignment) -> Option<Label> {
         Part::Rank { rank, local_rank } => ("rank", rank * assignment.process.per_worker + local_rank),
         Part::Shard { shard, .. } => ("shard", shard.0),
     };
-    is_labelled(assignment).then(|| Label { name: name.into(), number })
+    (assignment.process.output == Output::Labelled).then(|| Label { name: name.into(), number })
 }
 
-fn launch(command: &[String], assignment: &Assignment) -> Launch {
+fn launch(command: &[String], variables: Variables, assignment: &Assignment) -> Launch {
     Launch {
         command: command.to_vec(),
-        is_labelled: is_labelled(assignment),
+        variables: variables.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         reads_tracebacks: assignment.process.mode == Mode::PerRank,
         grace_after_success: assignment.process.stop_grace(),
         grace_after_failure: assignment.process.failure_grace(),

@@ -81,7 +81,7 @@ impl Node {
         };
         let (output, stdout) = io::pipe().context("making a pipe")?;
         let stderr = stdout.try_clone()?;
-        self.processes.start(uid, &launch, |command| {
+        self.processes.start(uid, launch, |command| {
             command.env("EC_FIRST_MASTER_PORT", self.first_master_port.to_string()).envs(container.env);
             command
                 .env("EC_CLUSTER", cluster.name_any())
@@ -125,12 +125,12 @@ impl Node {
     }
 
     pub fn kill_all(&mut self) {
-        self.processes.stop_all(Instant::now());
+        self.processes.kill_all();
     }
 
     /// Waits for a pod to start or end. Cancelling it loses nothing.
     pub async fn changed(&mut self) {
-        if let (uid, News::Ended { exit, .. }) = self.processes.next().await {
+        if let Some((uid, News::Ended { exit, .. })) = self.processes.next().await {
             let files = ["termination", "token"].map(|name| self.scratch.path().join(format!("{name}-{uid}")));
             let message = fs::read_to_string(&files[0]).ok();
             self.pods.entry(uid).and_modify(|pod| pod.ended = Some(ending(exit, message)));

@@ -85,9 +85,8 @@ const RULES: &[(&str, &str, &str)] = &[
     (".process.check", "!has(self.process.check) || has(self.template)", "process.check needs a template"),
     (
         ".process.launcher",
-        "!has(self.process.launcher) || !self.process.launcher \
-         || self.process.mode == 'PerRank' && (!has(self.process.preload) || size(self.process.preload) == 0)",
-        "process.launcher is only for mode PerRank, and without process.preload",
+        "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank'",
+        "process.launcher is only for mode PerRank",
     ),
     (
         ".tolerance.finishTimeoutSeconds",

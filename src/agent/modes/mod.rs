@@ -20,14 +20,9 @@ use crate::protocol::{
 
 /// The running copies of the user's command, by [`Part::key`].
 pub trait Workload {
-    /// PerRank: whether the command starts the worker's ranks itself, so that one copy of it is enough.
-    fn is_launcher(&self) -> bool {
-        false
-    }
-
-    /// PerRank: why the ranks that were last started had no warm interpreter, if they should have had.
-    fn take_cold_start(&mut self) -> Option<String> {
-        None
+    /// PerRank: how many copies of the command run. One is enough if it starts the worker's ranks itself.
+    fn copies(&self, assignment: &Assignment) -> u32 {
+        if assignment.process.launcher { 1 } else { assignment.process.per_worker }
     }
 
     /// A failure to start is told as the process's end.

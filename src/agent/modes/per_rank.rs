@@ -46,14 +46,14 @@ impl Supervisor for PerRank {
             group == GroupState::Running && start != self.started && session.lease.stop_all_by(now).is_none();
         if let Some(rank) = assignment.rank.filter(|_| may_start) {
             debug!("epoch {epoch}: starting as rank {rank} of {}", assignment.world_size);
-            let copies = if process.launcher || workload.is_launcher() { 1 } else { process.per_worker };
+            let copies = workload.copies(&assignment);
             *self = Self { started: start, alive: copies, ..Self::default() };
             session.lease.start_using(Duty::Coordinator, Usage::Running, now);
             session.activity.running_epoch = Some(epoch);
             for local_rank in 0..copies {
                 workload.start(Part::Rank { rank, local_rank }, &assignment);
             }
-            session.activity.ranks = RankReports::begin(epoch, workload.take_cold_start());
+            session.activity.ranks = RankReports::begin(epoch);
             session.activity.saves_on_failure = false;
         }
         None

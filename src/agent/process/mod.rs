@@ -6,6 +6,7 @@
 mod checkpoint_files;
 mod environment;
 mod guard;
+mod guarded;
 mod memory;
 mod meter;
 mod output;
@@ -15,7 +16,7 @@ mod tree;
 mod watch;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet, VecDeque},
     io,
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream, unix::process::CommandExt},
@@ -35,42 +36,52 @@ use nix::{
     },
     unistd::Pid,
 };
-use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     signal::unix::{self, SignalKind},
     time::sleep_until,
 };
 
-use self::guard::{Order, Report, own_binary, uptime, write};
 pub use self::{
     checkpoint_files::CheckpointFiles,
     environment::{Environment, Variables},
-    guard::{Exit, Launch, guard},
+    guard::{ServerId, guard},
+    guarded::{Exit, Launch},
     meter::{CpuTimes, Meter},
     output::Label,
     ports::Ports,
 };
+use self::{
+    guard::{Order, Report, own_binary, uptime, write},
+    tree::Spared,
+};
 
-/// Numbers all processes, those that wait for an epoch too.
+/// Numbers the guards.
 pub type ProcessId = u64;
 
 pub struct Processes<K> {
-    children: BTreeMap<K, Child>,
+    guards: BTreeMap<K, Guard>,
     /// Each guard's reports, and then `None` when it is gone.
     reports: SelectAll<BoxStream<'static, (K, Option<Report>)>>,
     child_exits: unix::Signal,
     expiry: Option<Instant>,
-    failed_starts: BTreeMap<K, Exit>,
+    untold: VecDeque<(K, News)>,
     oom_kills: memory::OomKills,
     /// The limit on open files that this process began with, and that its commands get back.
     open_files: (rlim_t, rlim_t),
 }
 
-struct Child {
-    /// Absent once the guard is gone.
-    guard: Option<Pid>,
+struct Guard {
+    /// Absent once it is gone.
+    pid: Option<Pid>,
     control: UnixStream,
+    run: Option<Run>,
+    /// A guard that has any is kept for the next command.
+    servers: BTreeSet<ServerId>,
+}
+
+#[derive(Default)]
+struct Run {
     exit: Option<Exit>,
     asked: bool,
     kill_at: Option<Instant>,
@@ -78,8 +89,6 @@ struct Child {
 
 pub enum News {
     Started,
-    /// A command that [waits](Launch::waits) is ready to be resumed.
-    Waiting,
     /// The last line of the Python traceback that it is ending with.
     Raised(String),
     /// One of its processes may have died while it wrote the [checkpoint file](Launch::checkpoint_file).
@@ -89,6 +98,7 @@ pub enum News {
         exit: Exit,
         asked: bool,
     },
+    ServerEnded(ServerId, Exit),
 }
 
 impl<K: Ord + Copy + Send + 'static> Processes<K> {
@@ -99,38 +109,59 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
         let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         Ok(Self {
-            children: BTreeMap::new(),
+            guards: BTreeMap::new(),
             reports: SelectAll::new(),
             child_exits: unix::signal(SignalKind::child())?,
             expiry: None,
-            failed_starts: BTreeMap::new(),
+            untold: VecDeque::new(),
             oom_kills: memory::OomKills::new(),
             open_files,
         })
     }
 
-    /// `prepare` sets the environment, directory and output, which the command inherits. Whatever keeps the command
-    /// from starting is told as its end, so that running out of something harms no other process.
-    pub fn start(&mut self, key: K, launch: &Launch, prepare: impl FnOnce(&mut Command) -> io::Result<()>) {
-        if let Err(error) = self.spawn(key, launch, prepare) {
-            self.failed_starts.insert(key, Exit::unstarted(126, error.to_string()));
+    /// `prepare` sets a new guard's environment, directory and output, which the command inherits. Whatever keeps the
+    /// command from starting is told as its end, so that running out of something harms no other process.
+    pub fn start(&mut self, key: K, launch: Launch, prepare: impl FnOnce(&mut Command) -> io::Result<()>) {
+        match self.deliver(key, &Order::Run(launch), prepare) {
+            Ok(guard) => guard.run = Some(Run::default()),
+            Err(exit) => self.untold.push_back((key, News::Ended { exit, asked: false })),
         }
     }
 
-    fn spawn(
+    /// Starts a process that outlives the commands of this key. What it forks belongs to the command of that time.
+    pub fn start_server(&mut self, key: K, id: ServerId, launch: Launch) {
+        match self.deliver(key, &Order::Serve(id, launch), |_| Ok(())) {
+            Ok(guard) => _ = guard.servers.insert(id),
+            Err(exit) => self.untold.push_back((key, News::ServerEnded(id, exit))),
+        }
+    }
+
+    pub fn kill_server(&mut self, key: K, id: ServerId) {
+        self.guards.get_mut(&key).into_iter().for_each(|guard| guard.order(&Order::KillServer(id)));
+    }
+
+    fn deliver(
         &mut self,
         key: K,
-        launch: &Launch,
+        order: &Order,
         prepare: impl FnOnce(&mut Command) -> io::Result<()>,
-    ) -> io::Result<()> {
+    ) -> Result<&mut Guard, Exit> {
+        match self.guards.get_mut(&key) {
+            Some(guard) => guard.order(order),
+            None => self.spawn(key, order, prepare).map_err(|error| Exit::unstarted(126, error.to_string()))?,
+        }
+        Ok(self.guards.get_mut(&key).expect("it was there, or has been made"))
+    }
+
+    fn spawn(&mut self, key: K, order: &Order, prepare: impl FnOnce(&mut Command) -> io::Result<()>) -> io::Result<()> {
         let (mut control, theirs) = UnixStream::pair()?;
         let reader = control.try_clone()?;
         let mut command = own_binary("guard")?;
         prepare(command.stdin(OwnedFd::from(theirs)).process_group(0))?;
-        let guard = Pid::from_raw(command.spawn()?.id().cast_signed());
+        let pid = Pid::from_raw(command.spawn()?.id().cast_signed());
         drop(command);
-        write(&mut control, &(launch, self.open_files))?;
-        write(&mut control, &expiry_order(self.expiry))?;
+        let limit = Order::LimitOpenFiles(self.open_files.0, self.open_files.1);
+        [&limit, &expiry_order(self.expiry), order].into_iter().try_for_each(|it| write(&mut control, it))?;
 
         control.set_nonblocking(true)?;
         let lines = BufReader::new(tokio::net::UnixStream::from_std(reader)?).lines();
@@ -138,43 +169,36 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
             Some((serde_json::from_str(&lines.next_line().await.ok()??).ok()?, lines))
         });
         self.reports.push(reports.map(Some).chain(stream::iter([None])).map(move |report| (key, report)).boxed());
-        self.children.insert(key, Child { guard: Some(guard), control, exit: None, asked: false, kill_at: None });
+        self.guards.insert(key, Guard { pid: Some(pid), control, run: None, servers: BTreeSet::new() });
         Ok(())
-    }
-
-    /// Has a waiting command go on, with this message.
-    pub fn resume(&mut self, key: K, message: Value, label: Option<Label>) {
-        if let Some(child) = self.children.get_mut(&key) {
-            // If the guard is gone, its reports are about to say so.
-            let _ = write(&mut child.control, &Order::Resume(message, label));
-        }
     }
 
     /// Sends SIGTERM, once, and SIGKILL at the earliest deadline that it is ever given.
     pub fn stop(&mut self, key: K, kill_at: Instant) {
-        let Some(child) = self.children.get_mut(&key) else { return };
-        if !std::mem::replace(&mut child.asked, true) {
-            // If the guard is gone, its reports are about to say so.
-            let _ = write(&mut child.control, &Order::Terminate);
+        let Some(guard) = self.guards.get_mut(&key) else { return };
+        let Some(run) = &mut guard.run else { return };
+        run.kill_at = Some(run.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
+        if !std::mem::replace(&mut run.asked, true) {
+            guard.order(&Order::Terminate);
         }
-        child.kill_at = Some(child.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
     }
 
-    pub fn stop_all(&mut self, kill_at: Instant) {
-        self.children.keys().copied().collect::<Vec<_>>().into_iter().for_each(|key| self.stop(key, kill_at));
+    /// Kills every command and server.
+    pub fn kill_all(&mut self) {
+        self.guards.values().for_each(Guard::dismiss);
     }
 
-    /// Has the guards kill everything at this time, even if this process is in no state to tell them then.
+    /// Has the guards kill their commands at this time, even if this process is in no state to tell them then.
     pub fn expire_at(&mut self, expiry: Option<Instant>) {
         if std::mem::replace(&mut self.expiry, expiry) != expiry {
             let order = expiry_order(expiry);
-            self.children.values_mut().for_each(|child| write(&mut child.control, &order).unwrap_or(()));
+            self.guards.values_mut().for_each(|guard| guard.order(&order));
         }
     }
 
     pub fn cpu_times(&self) -> BTreeMap<K, Duration> {
-        let times = tree::cpu_times(self.children.values().filter_map(|child| child.guard));
-        self.children.iter().filter_map(|(key, child)| Some((*key, *times.get(&child.guard?)?))).collect()
+        let times = tree::cpu_times(self.guards.values().filter_map(|guard| guard.pid));
+        self.guards.iter().filter_map(|(key, guard)| Some((*key, *times.get(&guard.pid?)?))).collect()
     }
 
     /// The arguments of every process that descends from this one.
@@ -183,65 +207,90 @@ impl<K: Ord + Copy + Send + 'static> Processes<K> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.children.is_empty() && self.failed_starts.is_empty()
+        self.guards.is_empty() && self.untold.is_empty()
     }
 
-    /// Waits for a process to start or end, killing those that are overdue meanwhile. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> (K, News) {
-        if let Some((key, exit)) = self.failed_starts.pop_first() {
-            return (key, News::Ended { exit, asked: false });
-        }
-        loop {
+    /// Waits for a process to start or end, killing those that are overdue meanwhile. It returns nothing for a guard
+    /// that has gone with nothing to tell. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Option<(K, News)> {
+        while self.untold.is_empty() {
             let now = Instant::now();
-            for child in self.children.values_mut() {
-                if child.kill_at.take_if(|at| *at <= now).is_some() {
-                    let _ = child.control.shutdown(Shutdown::Write);
+            for guard in self.guards.values_mut() {
+                if guard.run.as_mut().is_some_and(|run| run.kill_at.take_if(|at| *at <= now).is_some()) {
+                    guard.order(&Order::Kill);
                 }
             }
-            let mut wake = self.children.values().filter_map(|child| child.kill_at).min();
-            if let Some(key) = self.children.iter().find(|(_, child)| child.guard.is_none()).map(|(key, _)| *key) {
+            let mut wake = self.guards.values().filter_map(|guard| guard.run.as_ref()?.kill_at).min();
+            if let Some((&key, gone)) = self.guards.iter().find(|(_, guard)| guard.pid.is_none()) {
                 // A guard that went without a report was killed, and what it guarded is ours now.
-                if self.children[&key].exit.is_some() || !self.kill_strays() {
-                    let Child { exit, asked, .. } = self.children.remove(&key).expect("it was just seen");
-                    let mut exit = exit.unwrap_or_else(Exit::killed);
-                    exit.out_of_memory = !asked && exit.code == Exit::killed().code && self.oom_kills.take();
-                    return (key, News::Ended { exit, asked });
+                if gone.run.as_ref().is_some_and(|run| run.exit.is_some()) || !self.kill_strays() {
+                    let Guard { run, servers, .. } = self.guards.remove(&key).expect("it was just seen");
+                    self.untold.extend(servers.into_iter().map(|id| (key, News::ServerEnded(id, Exit::killed()))));
+                    run.into_iter().for_each(|run| self.tell_end(key, run));
+                    break;
                 }
                 wake = Some(now + Duration::from_millis(10));
             }
             tokio::select! {
-                Some((key, report)) = self.reports.next() => if let Some(news) = self.take_report(key, report) {
-                    return (key, news);
-                },
-                _ = self.child_exits.recv() => tree::reap(),
+                Some((key, report)) = self.reports.next() => self.take_report(key, report),
+                _ = self.child_exits.recv() => { tree::reap(|_, _| {}); }
                 Some(()) = OptionFuture::from(wake.map(|at| sleep_until(at.into()))) => {}
             }
         }
+        self.untold.pop_front()
     }
 
-    /// Without a report, the guard is gone. An end is told only then.
-    fn take_report(&mut self, key: K, report: Option<Report>) -> Option<News> {
-        let child = self.children.get_mut(&key).expect("a child is kept until its guard is gone");
-        match report {
-            Some(Report::Started) => Some(News::Started),
-            Some(Report::Interrupted) => Some(News::Interrupted),
-            Some(Report::Waiting) => Some(News::Waiting),
-            Some(Report::Raised(line)) => Some(News::Raised(line)),
+    /// Without a report, the guard is gone. If it was not to be kept, an end is told only then.
+    fn take_report(&mut self, key: K, report: Option<Report>) {
+        let guard = self.guards.get_mut(&key).expect("a guard is kept until it is gone");
+        let news = match report {
+            Some(Report::Started) => News::Started,
+            Some(Report::Interrupted) => News::Interrupted,
+            Some(Report::Raised(line)) => News::Raised(line),
+            Some(Report::ServerEnded(id, exit)) => {
+                guard.servers.remove(&id);
+                News::ServerEnded(id, exit)
+            }
             Some(Report::Ended { exit, ordered }) => {
-                (child.exit, child.asked) = (Some(exit), child.asked || ordered);
-                None
+                let asked = ordered || guard.run.take().is_some_and(|run| run.asked);
+                guard.run = Some(Run { exit: Some(exit), asked, kill_at: None });
+                return match guard.run.take_if(|_| !guard.servers.is_empty()) {
+                    Some(run) => self.tell_end(key, run),
+                    None => guard.dismiss(),
+                };
             }
             None => {
-                child.guard = None;
-                child.exit.is_none().then_some(News::Interrupted)
+                guard.pid = None;
+                let Some(Run { exit: None, .. }) = guard.run else { return };
+                News::Interrupted
             }
-        }
+        };
+        self.untold.push_back((key, news));
+    }
+
+    fn tell_end(&mut self, key: K, Run { exit, asked, .. }: Run) {
+        let mut exit = exit.unwrap_or_else(Exit::killed);
+        exit.out_of_memory = !asked && exit.code == Exit::killed().code && self.oom_kills.take();
+        self.untold.push_back((key, News::Ended { exit, asked }));
     }
 
     /// Returns whether there were any.
     fn kill_strays(&self) -> bool {
-        let guards: Vec<_> = self.children.values().filter_map(|child| child.guard).collect();
-        tree::signal_descendants(Signal::SIGKILL, &guards, None)
+        let guards: Vec<_> = self.guards.values().filter_map(|guard| guard.pid).collect();
+        tree::signal_descendants(Signal::SIGKILL, Spared::WithDescendants(&guards), None)
+    }
+}
+
+impl Guard {
+    /// One that cannot be told has everything killed. If it is gone, its reports are about to say so.
+    fn order(&mut self, order: &Order) {
+        if write(&mut self.control, order).is_err() {
+            self.dismiss();
+        }
+    }
+
+    fn dismiss(&self) {
+        let _ = self.control.shutdown(Shutdown::Write);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io::{PipeReader, Read, Write},
-    sync::{OnceLock, mpsc},
+    sync::mpsc,
     thread,
     time::Duration,
 };
@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 /// A longer line is passed on in pieces, between which another process's lines can come.
 const LINE_BYTES: usize = 64 * 1_024;
-
-/// A waiting interpreter learns its label when it is resumed.
-pub(super) static LABEL: OnceLock<Label> = OnceLock::new();
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Label {
@@ -31,29 +28,38 @@ struct Lines {
     redraws: bool,
 }
 
-/// Copies `from` to `to`, and shows it to `watcher` through `watch`. Returns a function to call once every writer has
-/// ended, which waits so long for the rest to be passed on, and gives the watcher back.
-pub(super) fn relay<W: Default + Send + 'static>(
-    mut from: PipeReader,
-    mut to: impl Write + Send + 'static,
-    watch: fn(&mut W, &[u8]),
-) -> impl FnOnce(Duration) -> Option<W> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let (mut watcher, mut lines, mut buffer) = (W::default(), Lines::default(), [0; 16 * 1_024]);
-        // The command is not to blame if nobody listens.
-        let mut write = |bytes: &[u8]| to.write_all(bytes).and_then(|()| to.flush()).unwrap_or(());
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
-            match LABEL.get() {
-                Some(label) => lines.feed(&buffer[..length], label, &mut write),
-                None => write(&buffer[..length]),
+/// A thread that passes output on, and shows it to a watcher.
+pub(super) struct Relay<W>(mpsc::Receiver<W>);
+
+impl<W: Default + Send + 'static> Relay<W> {
+    pub fn start(
+        mut from: PipeReader,
+        mut to: impl Write + Send + 'static,
+        label: Option<Label>,
+        watch: fn(&mut W, &[u8]),
+    ) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            let (mut watcher, mut lines, mut buffer) = (W::default(), Lines::default(), [0; 16 * 1_024]);
+            // The command is not to blame if nobody listens.
+            let mut write = |bytes: &[u8]| to.write_all(bytes).and_then(|()| to.flush()).unwrap_or(());
+            while let Ok(length @ 1..) = from.read(&mut buffer) {
+                match &label {
+                    Some(label) => lines.feed(&buffer[..length], label, &mut write),
+                    None => write(&buffer[..length]),
+                }
+                watch(&mut watcher, &buffer[..length]);
             }
-            watch(&mut watcher, &buffer[..length]);
-        }
-        LABEL.get().filter(|_| lines.begun || !lines.held.is_empty()).inspect(|it| lines.feed(b"\n", it, &mut write));
-        sender.send(watcher)
-    });
-    move |patience| receiver.recv_timeout(patience).ok()
+            label.filter(|_| lines.begun || !lines.held.is_empty()).inspect(|it| lines.feed(b"\n", it, &mut write));
+            sender.send(watcher)
+        });
+        Self(receiver)
+    }
+
+    /// Once every writer has ended: waits so long for the rest to be passed on, and gives the watcher back.
+    pub fn drain(self, patience: Duration) -> Option<W> {
+        self.0.recv_timeout(patience).ok()
+    }
 }
 
 impl Lines {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use nix::{
+    errno::Errno,
     sys::{
         signal::{Signal, kill},
         wait::{WaitPidFlag, WaitStatus, waitpid},
@@ -21,25 +22,53 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
-/// Collects every child that has exited.
-pub(super) fn reap() {
-    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+/// Collects every child that has exited, and tells `ended` its code as a shell would. Returns whether any is left.
+pub(super) fn reap(mut ended: impl FnMut(Pid, i32)) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::Exited(pid, code)) => ended(pid, code),
+            Ok(WaitStatus::Signaled(pid, signal, _)) => ended(pid, 128 + signal as i32),
+            Ok(WaitStatus::StillAlive) => return true,
+            Err(Errno::ECHILD) => return false,
+            _ => {}
+        }
+    }
+}
+
+/// Children that are left out.
+#[derive(Clone, Copy)]
+pub(super) enum Spared<'a> {
+    WithDescendants(&'a [Pid]),
+    Alone(&'a [Pid]),
+}
+
+pub(super) fn has_descendants(spared: Spared) -> bool {
+    !roots(&mut children_by_parent(), spared).is_empty()
+}
+
+fn roots(children: &mut HashMap<Pid, Vec<Process>>, spared: Spared) -> Vec<Process> {
+    let (Spared::WithDescendants(pids) | Spared::Alone(pids)) = spared;
+    let mut roots = children.remove(&Pid::this()).unwrap_or_default();
+    roots.retain(|child| !pids.contains(&child.pid));
+    if matches!(spared, Spared::Alone(_)) {
+        roots.extend(pids.iter().filter_map(|pid| children.remove(pid)).flatten());
+    }
+    roots
 }
 
 /// A file, and whom to tell if a signal is about to end a process that has it open for writing.
 pub(super) struct Watched {
     pub path: PathBuf,
-    pub tell: Box<dyn Fn() + Send + Sync>,
+    pub tell: Box<dyn Fn()>,
 }
 
-/// Signals all descendants but those in and below `spared`, parents first. Returns whether there were any.
+/// Signals all descendants but the `spared`, parents first. Returns whether there were any.
 ///
 /// PyTorch raises an exception in a script whose data loader dies, even in the middle of its checkpoint. So a loader
 /// gets no SIGTERM until it is an orphan.
-pub(super) fn signal_descendants(signal: Signal, spared: &[Pid], watched: Option<&Watched>) -> bool {
+pub(super) fn signal_descendants(signal: Signal, spared: Spared, watched: Option<&Watched>) -> bool {
     let mut children = children_by_parent();
-    let mut queue = children.remove(&Pid::this()).unwrap_or_default();
-    queue.retain(|child| !spared.contains(&child.pid));
+    let mut queue = roots(&mut children, spared);
     let any = !queue.is_empty();
     while let Some(Process { pid, survives_sigterm, .. }) = queue.pop() {
         // It may have exited since it was listed.

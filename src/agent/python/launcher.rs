@@ -13,7 +13,7 @@ pub fn fault(process: &[String], copies: usize, assignment: &Assignment) -> Opti
     Some(format!("{name} is given {flag}: with process.launcher, leave the flag out or use that variable"))
 }
 
-pub(super) fn launcher(process: &[String]) -> Option<&'static str> {
+fn launcher(process: &[String]) -> Option<&'static str> {
     let target = Python::parse(process).map(|python| python.target[1..].to_vec());
     let words = target.as_deref().unwrap_or(process);
     match (program(words)?, words.get(1).map(String::as_str)) {

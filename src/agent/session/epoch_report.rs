@@ -13,8 +13,12 @@ pub struct RankReports {
 }
 
 impl RankReports {
-    pub fn begin(epoch: Epoch, cold_start: Option<String>) -> Self {
-        Self { report: EpochReport { epoch, cold_start, ..EpochReport::default() }, first_step_at: None, is_open: true }
+    pub fn begin(epoch: Epoch) -> Self {
+        Self { report: EpochReport { epoch, ..EpochReport::default() }, first_step_at: None, is_open: true }
+    }
+
+    pub fn note_cold_start(&mut self, why: String) {
+        self.report.cold_start = Some(why);
     }
 
     pub fn close(&mut self) {
