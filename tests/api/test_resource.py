@@ -202,11 +202,6 @@ WRONG = {
         for fault, it in [("no word", []), ("33 words", ["a"] * 33), ("a long word", ["a" * 2_049])]
     },
     "launcher outside PerRank": ("spec.process.launcher", manifest(process={"launcher": True})),
-    "launcher with preload": (
-        "spec.process.launcher",
-        manifest(process=PER_RANK | {"launcher": True, "preload": ["torch"]}),
-    ),
-    "finish timeout outside PerRank": (
         "spec.tolerance.finishTimeoutSeconds",
         manifest(tolerance={"finishTimeoutSeconds": 1}),
     ),

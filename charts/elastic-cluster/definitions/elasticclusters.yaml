@@ -4442,8 +4442,8 @@ spec:
               message: process.check needs a template
               rule: "!has(self.process.check) || has(self.template)"
             - fieldPath: .process.launcher
-              message: process.launcher is only for mode PerRank, and without process.preload
-              rule: "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank' && (!has(self.process.preload) || size(self.process.preload) == 0)"
+              message: process.launcher is only for mode PerRank
+              rule: "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank'"
             - fieldPath: .tolerance.finishTimeoutSeconds
               message: tolerance.finishTimeoutSeconds is only for mode PerRank
               rule: "!has(self.tolerance.finishTimeoutSeconds) || self.process.mode == 'PerRank'"
