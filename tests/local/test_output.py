@@ -43,7 +43,7 @@ def test_a_shards_lines_have_its_number(start):
         run.wait_for_output(rf"\| \[shard {shard}\] error of {shard}\n")
 
 
-def test_an_interpreter_that_waited_gets_the_rank_that_it_is_resumed_as(start):
+def test_a_rank_that_starts_warm_is_labelled_too(start):
     code = "import os; print('I am', os.environ['RANK'])"
     run = start(job([sys.executable, "-c", code], preload=["json"]))
 

@@ -1,70 +1,53 @@
-"""`process.preload`: when interpreters wait, and when ranks start cold instead."""
+"""`process.preload`: when a fork server takes a process, and when that starts cold instead."""
 
 import os
 import signal
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from commands import Shell, facts
 from local.harness import is_alive, manifest
+from local.preloading import NOTE, TRAIN, preload
 from waiting import stays, wait_for
 
-NOTE = """
-import os, sys, time
-
-def note(event, **fields):
-    names = {"worker": "EC_WORKER", "rank": "RANK", "local": "LOCAL_RANK", "epoch": "EC_EPOCH"}
-    fields |= {field: os.environ.get(name) for field, name in names.items()} | {"pid": os.getpid()}
-    with open("journal", "a") as journal:
-        journal.write(" ".join([event, *(f"{k}={v}" for k, v in fields.items())]) + "\\n")
-"""
-
-HEAVY = """
-note("import", threads=os.environ.get("OMP_NUM_THREADS"))
-while os.path.exists("hold"):
-    time.sleep(0.02)
-"""
-
-TRAIN = """
-note("start", warm="heavy" in sys.modules)
-time.sleep(600)
-"""
+__all__ = ["preload"]
 
 
-@pytest.fixture
-def preload(start, tmp_path):
-    def preload(module="", command=(sys.executable, "train.py"), **process):
-        (tmp_path / "heavy.py").write_text(NOTE + HEAVY + module)
-        (tmp_path / "train.py").write_text(NOTE + TRAIN)
-        process = {"mode": "PerRank", "preload": ["heavy"]} | process
-        return start(
-            manifest(
-                command, process=process, stability={"windowSeconds": 0, "maxWaitSeconds": 600}
-            )
-        )
+def wait_until_warm(run, servers):
+    """Returns the note of the last server. Only a server imports with no epoch."""
 
-    return preload
+    def imports():
+        notes = [it for it in run.notes("import") if it.epoch == "None"]
+        return notes if len(notes) >= servers else None
 
-
-def wait_until_warm(run, imports):
-    notes = run.wait_for_notes("import", imports)
+    notes = wait_for(imports)
     run.state(lambda state: all(worker["ready"] for worker in state["workers"]))
     return notes[-1]
 
 
-def test_each_local_rank_restarts_in_an_interpreter_that_was_waiting_for_it(preload):
+def restart(run):
+    starts = run.notes("start")
+    os.kill(int(starts[-1].pid), signal.SIGKILL)
+    return run.wait_for_notes("start", len(starts) + 1)[-1]
+
+
+def why_cold(run):
+    return facts(Shell(run.directory, ("--local",))("status demo")).get("Cold start", "")
+
+
+def test_each_local_rank_is_a_fork_of_its_own_server_in_every_epoch(preload):
     run = preload(perWorker=2)
-    first = run.wait_for_notes("start", 2)
-    wait_until_warm(run, imports=4)
-    waiting = run.notes("import")[2:]
-    assert {(it.rank, it.epoch, it.threads) for it in waiting} == {("None", "None", "1")}
+    run.wait_for_notes("start", 2)
 
-    os.kill(int(first[0].pid), signal.SIGKILL)
+    for starts in 4, 6:
+        restart(run)
+        run.wait_for_notes("start", starts)
 
-    second = run.wait_for_notes("start", 4)[2:]
-    assert {(it.local, it.pid) for it in second} == {(it.local, it.pid) for it in waiting}
-    assert {(it.rank, it.epoch, it.warm) for it in second} == {(rank, "2", "True") for rank in "01"}
+    servers = run.notes("import")
+    assert [(it.rank, it.epoch, it.threads) for it in servers] == [("None", "None", "1")] * 2
+    expected = {(it.local, it.pid, epoch) for it in servers for epoch in "123"}
+    assert {(it.rank, it.importer, it.epoch) for it in run.notes("start")} == expected
     assert run.stop() == 0
     assert run.survivors() == []
 
@@ -82,16 +65,17 @@ def test_a_resize_waits_until_the_new_worker_is_warm(preload):
     assert {(it.epoch, it.warm) for it in run.wait_for_notes("start", 3)[1:]} == {("2", "True")}
 
 
-def test_a_waiting_interpreter_that_is_killed_is_replaced_at_no_charge(preload):
-    run = preload()
+def test_a_server_that_is_killed_is_replaced_and_its_rank_goes_on(preload):
+    run = preload(script="signal.signal(signal.SIGUSR1, lambda *_: sys.exit(42))" + TRAIN)
     (first,) = run.wait_for_notes("start")
 
-    os.kill(int(wait_until_warm(run, imports=2).pid), signal.SIGKILL)
+    os.kill(int(first.importer), signal.SIGKILL)
 
-    replacement = wait_until_warm(run, imports=3)
+    replacement = wait_until_warm(run, servers=2)
     assert (run.state()["failures"]["total"], is_alive(first.pid)) == (0, True)
-    os.kill(int(first.pid), signal.SIGKILL)
-    assert run.wait_for_notes("start", 2)[1].pid == replacement.pid
+    os.kill(int(first.pid), signal.SIGUSR1)
+    run.wait_for_output("exited with code 42")
+    assert run.wait_for_notes("start", 2)[1].importer == replacement.pid
 
 
 def test_a_changed_list_of_modules_is_taken_up_without_a_restart(preload):
@@ -100,77 +84,140 @@ def test_a_changed_list_of_modules_is_taken_up_without_a_restart(preload):
 
     run.edit(process={"mode": "PerRank", "preload": ["heavy"]})
 
-    wait_until_warm(run, imports=1)
+    wait_until_warm(run, servers=1)
     assert (first.warm, is_alive(first.pid)) == ("False", True)
-    os.kill(int(first.pid), signal.SIGKILL)
-    assert run.wait_for_notes("start", 2)[1].warm == "True"
+    assert restart(run).warm == "True"
 
 
 # No GPU is needed to see what happens when PyTorch says that it has one in use.
 USES_CUDA = "sys.modules['torch.cuda'] = type('cuda', (), {'is_initialized': lambda: True})"
+THREAD = "import threading; threading.Thread(target=time.sleep, args=[600]).start()"
 
 
 @pytest.mark.parametrize(
     ("options", "why"),
     [
-        ({"command": ["sh", "-c", f"exec {sys.executable} train.py"]}, "needs the command `python"),
-        ({"preload": ["heavy", "absent"]}, "No module named 'absent'"),
-        ({"module": "1 / 0"}, "ZeroDivisionError"),
+        ({"preload": ["heavy", "absent"]}, "preloading absent raised ModuleNotFoundError"),
+        ({"module": "os.environ['RANK']"}, "preloading heavy raised KeyError"),
+        ({"module": "arguments = sys.argv[1:]"}, "preloading heavy reads the command's arguments"),
         ({"module": USES_CUDA}, "initialises CUDA"),
+        ({"module": THREAD}, "starts a thread"),
+        ({"shell": "$python - <train.py"}, "standard input"),
+        ({"shell": "setpriv --no-new-privs $python train.py"}, "confined"),
     ],
-    ids=["not Python", "a missing module", "a failing import", "CUDA"],
+    ids=["missing", "failing", "arguments", "CUDA", "a thread", "no script", "confinement"],
 )
-def test_ranks_start_cold_and_say_why(preload, options, why):
+def test_ranks_start_cold_and_status_says_why(preload, options, why):
     run = preload(**options)
 
     assert run.wait_for_notes("start")[0].warm == "False"
-    run.wait_for_output("starting cold")
-    run.wait_for_output(why)
+    wait_for(lambda: why in why_cold(run))
     state = run.state(lambda state: state["workers"][0]["ready"])
     assert (state["epoch"], state["failures"]["total"]) == (1, 0)
 
 
-def test_with_pytorch_loaded_a_rank_looks_for_rank_0s_store_but_starts_without_it(preload):
-    # Notes the connections that the interpreter tries before the script runs.
-    module = """
-sys.modules["torch"] = type(sys)("torch")
-sys.addaudithook(lambda event, it: event == "socket.connect" and note("dial", to=it[1][0]))
-"""
-    run = preload(module, perWorker=2)
+@pytest.mark.parametrize(
+    "shell",
+    [
+        "$python train.py; exit 1",
+        "export UNREAD=1 PYTHONPATH=$PYTHONPATH:/nowhere; exec $python -u -m train",
+        "./tool",
+        "$python -c 'import os, sys; os.system(sys.executable + \" train.py\")'",
+    ],
+    ids=["a shell", "variables of no consequence", "a console script", "a launcher"],
+)
+def test_the_first_server_serves_however_the_script_is_launched(preload, tmp_path, shell):
+    (tmp_path / "tool").write_text(f"#!{sys.executable}\n{NOTE}{TRAIN}")
+    (tmp_path / "tool").chmod(0o755)
 
-    assert {note.warm for note in run.wait_for_notes("start", 2)} == {"True"}
-    assert {(note.rank, note.to) for note in run.notes("dial")} == {("1", "127.0.0.1")}
+    run = preload(shell=shell)
+
+    assert run.wait_for_notes("start")[0].importer == run.notes("import")[0].pid
+    assert len(run.notes("import")) == 1
 
 
-def test_no_further_interpreter_starts_while_the_ranks_own_still_imports(preload, tmp_path):
-    (tmp_path / "hold").touch()
-    run = preload()
-    run.wait_for_notes("import")
+@pytest.mark.parametrize(
+    ("shell", "why"),
+    [
+        ("FLAVOUR=secret $python train.py", "another FLAVOUR"),
+        ("MALLOC_ARENA_MAX=1 $python train.py", "another MALLOC_ARENA_MAX"),
+        ("$python -O train.py", "other options"),
+        ("venv/bin/python train.py", "another interpreter"),
+        ("mkdir -p code; cp -n train.py heavy.py code; $python code/train.py", "another heavy"),
+    ],
+    ids=["a variable that is read", "a native one", "options", "interpreter", "search path"],
+)
+def test_a_process_that_would_import_otherwise_starts_cold_once(preload, tmp_path, shell, why):
+    if "venv" in shell:
+        subprocess.run(
+            [sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True
+        )
+    run = preload(shell=shell)
+    (first,) = run.wait_for_notes("start")
 
-    assert stays(lambda: len(run.notes("import")), 1, seconds=7)
-    (tmp_path / "hold").unlink()
+    learned = wait_until_warm(run, servers=2)
 
+    wait_for(lambda: why in why_cold(run))
+    second = restart(run)
+    assert (first.warm, second.importer, second.flavour) == ("False", learned.pid, first.flavour)
+    assert "secret" not in run.output()
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ("echo 'flavour = \"new\"' >>heavy.py", "changed on disk"),
+        ("echo 'flavour = \"new\"' >extra.py", "another extra"),
+    ],
+    ids=["a module is edited", "an optional module is installed"],
+)
+def test_a_server_is_replaced_when_its_modules_change_on_disk(preload, change, why):
+    module = "try:\n    from extra import flavour\nexcept ImportError:\n    pass\n"
+    run = preload(module, shell=f"[ $EC_EPOCH != 2 ] || {change}; $python train.py")
     run.wait_for_notes("start")
-    run.wait_for_notes("import", 2)
+
+    second = restart(run)
+
+    assert (second.warm, second.flavour) == ("False", "new")
+    wait_for(lambda: why in why_cold(run))
+    wait_until_warm(run, servers=2)
+    third = restart(run)
+    assert (third.warm, third.flavour) == ("True", "new")
 
 
-def test_the_agent_keeps_its_files_until_the_waiting_interpreters_are_gone(preload, tmp_path):
-    run = preload("import signal; signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))")
-    (rank,) = run.wait_for_notes("start")
-    waiting = wait_until_warm(run, imports=2)
-    (script,) = tmp_path.glob("**/preload.py")
-    # Frozen, its guard is as slow to kill the interpreter as it can be on a busy machine.
-    guard = int(Path("/proc", waiting.pid, "stat").read_text().split()[3])
-    os.kill(guard, signal.SIGSTOP)
+def test_a_program_that_imports_no_listed_module_is_not_reported(preload):
+    probe = "import importlib.util; print(importlib.util.find_spec('heavy').name, 'is there')"
+    run = preload(shell=f'$python -O -c "{probe}"; $python train.py')
 
-    os.kill(int(rank.pid), signal.SIGUSR1)
+    assert run.wait_for_notes("start")[0].warm == "True"
+    run.wait_for_output("heavy is there")
+    assert run.stop() == 0
+    assert "a process is starting cold" not in run.output()
 
-    run.wait_for_output("every rank has finished")
-    try:
-        assert stays(script.exists, True, seconds=2)
-    finally:
-        os.kill(guard, signal.SIGCONT)
-    assert (run.exit_code(), run.survivors()) == (0, [])
+
+def test_an_import_may_run_python_itself(preload):
+    run = preload("import subprocess; subprocess.run([sys.executable, '-c', ''], check=True)")
+
+    assert run.wait_for_notes("start")[0].warm == "True"
+
+
+def test_the_log_warns_of_a_module_that_reads_the_rank(preload):
+    preload().wait_for_output("a module reads RANK as it is imported")
+
+
+def test_another_sitecustomize_runs_in_cold_and_warm_processes(preload, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import sys; sys.path.append('/added')")
+    script = "note('site', file=sys.modules['sitecustomize'].__file__, last=sys.path[-1])" + TRAIN
+    run = preload(script=script, shell="PYTHONPATH=$PYTHONPATH:$PWD/site $python train.py")
+    run.wait_for_notes("start")
+    wait_until_warm(run, servers=2)
+
+    restart(run)
+
+    assert [it.warm for it in run.notes("start")] == ["False", "True"]
+    expected = (str(tmp_path / "site/sitecustomize.py"), "/added")
+    assert [(it.file, it.last) for it in run.notes("site")] == [expected] * 2
 
 
 @pytest.mark.parametrize("modules", [[], ["json"]])
@@ -179,21 +226,3 @@ def test_what_a_rank_prints_is_in_the_log_at_once_as_under_torchrun(start, modul
     run = start(manifest(command, process={"mode": "PerRank", "preload": modules}))
 
     run.wait_for_output("step 42")
-
-
-def test_a_script_that_is_the_command_restarts_warm(preload, tmp_path):
-    (tmp_path / "tool").write_text(f"#!{sys.executable}\n{NOTE}{TRAIN}")
-    (tmp_path / "tool").chmod(0o755)
-
-    run = preload(command=["./tool"])
-
-    assert run.wait_for_notes("start")[0].warm == "True"
-
-
-def test_status_says_why_a_start_was_cold(preload):
-    run = preload(command=["sh", "-c", f"exec {sys.executable} train.py"])
-    run.wait_for_notes("start")
-
-    ec = Shell(run.directory, ("--local",))
-    why = wait_for(lambda: facts(ec("status demo")).get("Cold start"))
-    assert why.startswith("demo-0: process.preload needs the command")

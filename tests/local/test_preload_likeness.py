@@ -1,4 +1,4 @@
-"""A preloaded interpreter runs a command as `python` does: same output, same exit code."""
+"""A fork of a warm interpreter runs a command as `python` does: same output, same exit code."""
 
 import os
 import py_compile
@@ -29,7 +29,11 @@ say(sys.flags, sys.warnoptions, sys._xoptions, warnings.filters, __debug__, gc.i
 say(sys.stdout.write_through, sys.stdout.encoding, sys.excepthook is sys.__excepthook__)
 say(sys.stdin.read(), os.readlink("/dev/fd/0"), os.listdir("/dev/fd"))
 say([signal.getsignal(number) for number in range(1, 32)], signal.pthread_sigmask(0, []))
-say([name for name in os.environ if name.startswith(("PYTHON", "PYTORCH"))])
+say({name for name in os.environ if name.startswith(("PYTHON", "PYTORCH"))} - {"PYTHONPATH"})
+say(sys.meta_path, sys.modules.get("sitecustomize"))
+say(sys.stdin, sys.stdout, sys.stderr, sys.stdout.buffer)
+with open("/proc/self/comm") as name:
+    say(name.read())
 """
 
 SPAWN = """
@@ -50,6 +54,12 @@ class Last:
     def __del__(self):
         os.write(1, b"finalized\\n")
 last = Last()
+cycle = [Last()]
+cycle.append(cycle)
+import ctypes
+libc = ctypes.CDLL(None)
+libc.fdopen.restype = ctypes.c_void_p
+libc.fputs(b"flushed by C\\n", ctypes.c_void_p(libc.fdopen(1, b"w")))
 """
 
 RAISE = "def fail():\n    raise ValueError('bad') from KeyError(1)\nfail()"
@@ -63,11 +73,17 @@ CASES = {
     "a package": ("-Bmcode_package", DESCRIBE),
     "code": ("-c CODE x", DESCRIBE),
     "a directory": ("code_package x", DESCRIBE),
-    "a zip file": ("-I main.zip", DESCRIBE),
+    "a zip file": ("main.zip", DESCRIBE),
     "options": ("-uOO -X utf8 -Xdev -W error code/main.py", DESCRIBE),
     "isolation": ("-I -S code/main.py", DESCRIBE),
     "a safe path": ("-P -c CODE", DESCRIBE),
     "an exit code": ("code/main.py", "sys.exit(42)"),
+    "an exit code that is too large": ("code/main.py", "sys.exit(258)"),
+    "output that cannot be flushed": (
+        "code/main.py",
+        "sys.stdout = open('/dev/full', 'w'); print()",
+    ),
+    "an excepthook that exits": ("code/main.py", "sys.excepthook = lambda *_: exit(9)\n1 / 0"),
     "an exit message": ("-m code_package", "sys.exit('no data')"),
     "an exception": ("code/main.py", RAISE),
     "an exception in a module": ("-m code_package", RAISE),
@@ -130,7 +146,10 @@ def test_a_warm_start_is_like_a_cold_one(start, tmp_path, case):
 
     # The two streams arrive in no fixed order.
     lines = re.findall(r"(?m)^ *[\d.]+ demo-0-1 +\| ?(.*)$", run.output())
+    lines = [it for it in lines if "cannot start warm" not in it and "starting cold" not in it]
     assert sorted(lines) == sorted((cold.stdout + cold.stderr).splitlines())
     code = int(re.search(r"exited with code (\d+)", run.output())[1]) if has_failed else 0
     assert code == (128 - cold.returncode if cold.returncode < 0 else cold.returncode)
-    assert (tmp_path / "warm").exists() == (tmp_path / "cold").exists()
+    # With these options Python does not run the stub.
+    can_be_warm = (tmp_path / "cold").exists() and case != "isolation"
+    assert (tmp_path / "warm").exists() == can_be_warm

@@ -12,3 +12,11 @@ def python():
     if "EC_TORCH_PYTHON" not in os.environ:
         pytest.fail("set EC_TORCH_PYTHON to $(scripts/tools torch)/python, as scripts/test does")
     return os.environ["EC_TORCH_PYTHON"]
+
+
+@pytest.fixture(scope="session")
+def trainer_python():
+    """An interpreter that has transformers and accelerate too."""
+    if "EC_TRAINER_PYTHON" not in os.environ:
+        pytest.fail("set EC_TRAINER_PYTHON to $(scripts/tools trainer)/python")
+    return os.environ["EC_TRAINER_PYTHON"]

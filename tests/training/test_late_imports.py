@@ -7,6 +7,7 @@ SCRIPT = """
 import io, sys
 before = set(sys.modules)
 import torch
+import torch.distributed.checkpoint, torch.distributed.run
 from torch import distributed, nn, optim
 from torch.utils.data import DataLoader, DistributedSampler
 

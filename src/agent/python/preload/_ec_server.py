@@ -24,7 +24,7 @@ if sys.argv[1] == "--recipe":
     command = [*recipe["command"], sys.argv[3]]
     os.execve(command[0], command, {**given, **recipe["variables"]})
 
-if sys.platform != "linux" or sys.version_info < (3, 8):  # noqa: UP036
+if sys.platform != "linux" or sys.version_info < (3, 8):
     sys.exit("process.preload: a warm start needs Linux and Python 3.8 or later")
 if sys.flags.ignore_environment or sys.flags.no_site:
     sys.exit("process.preload: Python cannot start warm with -E, -I or -S")
@@ -255,9 +255,9 @@ def import_modules(modules: "list[str]") -> None:
         try:
             importlib.import_module(module)
         except BaseException as error:
-            fail(f"importing {module} raised {type(error).__name__}", error)
+            fail(f"preloading {module} raised {type(error).__name__}", error)
         if arguments.were_read:
-            fail(f"importing {module} reads the command's arguments")
+            fail(f"preloading {module} reads the command's arguments")
     for late in [name for it, names in LATE_IMPORTS.items() if it in sys.modules for name in names]:
         with contextlib.suppress(Exception):  # This version lacks it, or something that it needs.
             importlib.import_module(late)
@@ -301,7 +301,7 @@ def warm_up(marker: str, head: "list[str]") -> "tuple[Sources, target.Template, 
     with contextlib.suppress(OSError):
         py_compile.compile(stub.__file__)
     replace_main()
-    template = target.Template(AT_START)
+    template = target.Template()
     sources = Sources()
     sys.meta_path.insert(0, sources)
     with conditions_for_importing(), watching_variables() as were_read:
@@ -309,7 +309,7 @@ def warm_up(marker: str, head: "list[str]") -> "tuple[Sources, target.Template, 
             stub.chain()
         except Exception as error:
             if getattr(error, "name", None) != "sitecustomize":
-                fail(f"importing sitecustomize raised {type(error).__name__}", error)
+                fail(f"preloading sitecustomize raised {type(error).__name__}", error)
         template.note_path()
         if not head and not all(locate(it.partition(".")[0], None) for it in modules):
             head = [os.getcwd()]  # The agent's guess does not know where the script is.
@@ -321,8 +321,6 @@ def warm_up(marker: str, head: "list[str]") -> "tuple[Sources, target.Template, 
         warning = f"a module reads {name.decode()} as it is imported, which is before that is set"
         print("process.preload:", warning, file=sys.stderr)
     sources.settle(modules)
-    template.settle([sources, were_read])
-    check_forks_work()
     return sources, template, were_read
 
 
@@ -394,16 +392,15 @@ def serve(listener: socket.socket, sources: Sources, template: "target.Template"
 
 def main() -> None:
     *head, marker = sys.argv[1:]
+    ending = target.QuickExit()
     sources, template, were_read = warm_up(marker, head)
+    check_forks_work()
+    ending.settle(AT_START)
+    template.settle([sources, were_read, ending])
     listener = listen(marker)
     record(marker, {"warm": True, "read": were_read, "set": template.variables_set})
     stub.tell_agent({"warm": marker})
-    offer = serve(listener, sources, template)
-    try:
-        target.run(offer)
-    except BaseException:
-        target.hide_frames_of(globals())
-        raise
+    target.run(serve(listener, sources, template), ending)
 
 
 # This module's variables must outlive its place in sys.modules.

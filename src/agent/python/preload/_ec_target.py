@@ -42,18 +42,14 @@ STORE_PATIENCE = 2
 class Template:
     """What the imports have done to the server, which they would have done to each process."""
 
-    def __init__(self, modules_at_start: "set[str]") -> None:
-        self.modules_at_start = modules_at_start
+    def __init__(self) -> None:
         self.variables = dict(os.environb)
         self.handlers = {it: _signal.getsignal(it) for it in SIGNALS}
         self.limits = {it: resource.getrlimit(it) for it in LIMITS}
         self.cpus = os.sched_getaffinity(0)
         self.paths = [sys.path[:]]
         self.is_seeded = False
-        self.modules: dict[str, object] = {}
         self.seed, random.seed = random.seed, self.note_seed  # type: ignore[assignment]
-        # The first to be registered is the last to run.
-        atexit.register(self.hide_modules)
 
     def note_seed(self, a: "Any" = None, version: int = 2) -> None:
         self.is_seeded = a is not None
@@ -80,9 +76,6 @@ class Template:
         await_stores()
         for stream in sys.stdout, sys.stderr:
             stream.flush()
-        del sys.modules[__name__]
-        own = self.modules_at_start | {"__mp_main__"}
-        self.modules = {name: it for name, it in sys.modules.items() if name not in own}
         # A cycle, which nothing frees once it is frozen.
         kept += [kept, self]
         # Spares the collector all these objects, at the first steps and again at the exit.
@@ -90,15 +83,59 @@ class Template:
         gc.freeze()
         thaw(vars(sys.modules["__main__"]))
 
-    def hide_modules(self) -> None:
-        """To take them apart at the exit, a fork would first have to copy nearly all of them."""
+
+class QuickExit:
+    """Ends a fork once the program's own objects are finalized.
+
+    To take the preloaded modules and their libraries apart, it would first have to copy most of
+    their memory, which takes many times as long as its start.
+    """
+
+    def __init__(self) -> None:
+        self.code: int | None = None
+        self.modules: dict[str, object] = {}
+        self.exit: Any = None
+        # The first to be registered is the last to run.
+        atexit.register(self.begin)
+
+    def settle(self, modules_at_start: "set[str]") -> None:
+        """For after the imports."""
+        with contextlib.suppress(ImportError, AttributeError):
+            import ctypes
+
+            libc = ctypes.CDLL(None)
+            # These run in reverse: after what a fork registers, and before what the imports did.
+            libc.on_exit(libc._exit, None)
+            libc["__cxa_atexit"](libc.fflush, None, None)
+            self.exit = libc.exit
+        own = modules_at_start | {"__mp_main__"}
+        self.modules = {name: it for name, it in sys.modules.items() if name not in own}
+        del sys.modules[__name__]
+
+    def begin(self) -> None:
         if sys._getframe().f_back:
             return  # The program runs the exit's functions itself, and may go on.
         gc.collect()
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except Exception:
+            return  # The interpreter has a message and a code for that.
         for name, module in self.modules.items():
             if sys.modules.get(name) is module:
                 del sys.modules[name]
-        skip_library_destructors()
+        if self.exit and self.code is not None:
+            # The variables of sys are cleared after those of every other module, in order.
+            vars(sys)["last_of_all"] = Finally(self.exit, self.code)
+
+
+class Finally:
+    def __init__(self, end: "Any", code: int) -> None:
+        self.collect, self.end, self.code = gc.collect, end, code
+
+    def __del__(self) -> None:
+        self.collect()
+        self.end(self.code)
 
 
 def is_open(descriptor: int) -> bool:
@@ -117,10 +154,6 @@ def thaw(variables: "dict[str, object]") -> None:
     else:
         for name in ["PyObject_GC_UnTrack", "PyObject_GC_Track"]:
             ctypes.PYFUNCTYPE(None, ctypes.py_object)((name, ctypes.pythonapi))(variables)
-
-
-def skip_library_destructors() -> None:
-    pass
 
 
 def await_stores() -> None:
@@ -304,7 +337,7 @@ def take_signal_handlers(template: Template, offer: "Facts") -> None:
             _signal.signal(number, handler)
 
 
-def run(offer: "Facts") -> None:
+def execute(offer: "Facts") -> None:
     kind, name, main = offer["kind"], offer["name"], sys.modules["__main__"]
     if kind == "-c":
         exec(compile(name, "<string>", "exec"), vars(main))
@@ -328,17 +361,29 @@ def run(offer: "Facts") -> None:
         exec(code, vars(main))
 
 
-def hide_frames_of(server: "dict[str, object]") -> None:
-    report = sys.excepthook
+def run(offer: "Facts", ending: QuickExit) -> None:
+    """Leaves an exception to the interpreter, but without the server's frames."""
+    try:
+        execute(offer)
+    except SystemExit as request:
+        code = 0 if request.code is None else request.code
+        ending.code = code & 0xFF if isinstance(code, int) else 1
+        raise
+    except BaseException:
+        report, own = sys.excepthook, [globals(), sys._getframe(1).f_globals]
 
-    def without_them(
-        kind: "type[BaseException]", error: BaseException, frames: "TracebackType | None"
-    ) -> None:
-        while frames and any(frames.tb_frame.f_globals is it for it in (server, globals())):
-            frames = frames.tb_next
-        report(kind, error.with_traceback(frames), frames)
+        def without_own_frames(
+            kind: "type[BaseException]", error: BaseException, frames: "TracebackType | None"
+        ) -> None:
+            while frames and any(frames.tb_frame.f_globals is it for it in own):
+                frames = frames.tb_next
+            report(kind, error.with_traceback(frames), frames)
+            # After that one, the interpreter ends by SIGINT.
+            ending.code = None if issubclass(kind, KeyboardInterrupt) else 1
 
-    sys.excepthook = without_them
+        sys.excepthook = without_own_frames
+        raise
+    ending.code = 0
 
 
 def pass_on(number: int, child: int, is_young: bool) -> None:

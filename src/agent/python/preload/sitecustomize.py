@@ -208,8 +208,12 @@ def make_offer(words: "list[str]") -> "Facts":
         "variables": dict(os.environb),
         "umask": umask,
         "descriptors": descriptors,
-        "streams": [(s.encoding, s.errors, "\n", s.line_buffering, s.write_through) for s in streams],
-        "ignored": [it for it in _signal.valid_signals() if _signal.getsignal(it) == _signal.SIG_IGN],
+        "streams": [
+            (s.encoding, s.errors, "\n", s.line_buffering, s.write_through) for s in streams
+        ],
+        "ignored": [
+            it for it in _signal.valid_signals() if _signal.getsignal(it) == _signal.SIG_IGN
+        ],
         "blocked": list(_signal.pthread_sigmask(_signal.SIG_BLOCK, [])),
     }
 
@@ -307,6 +311,9 @@ def find_server(own: "Facts", offer: "Facts", were_read: "set[bytes]") -> "NoRet
         # A server that would do but for a passing cause needs no other beside it.
         raise min(refusals.values(), key=lambda it: it.wants_server)
     failure = read(os.path.join(PLACE, "failure")).decode()
+    # The agent starts a server again that has been warm.
+    if not failure and any(it.endswith(".socket") for it in os.listdir(PLACE)):
+        raise Cold("the fork server had ended", False)
     raise Cold(failure or "no fork server was running")
 
 
@@ -382,7 +389,7 @@ def start_warm() -> None:
     offer: Facts = {}
     were_read: set[bytes] = set()
     try:
-        if sys.platform != "linux" or sys.version_info < (3, 8):  # noqa: UP036
+        if sys.platform != "linux" or sys.version_info < (3, 8):
             raise Cold("a warm start needs Linux and Python 3.8 or later", False)
         if sys.flags.no_site or not os.path.samefile(sys.executable, "/proc/self/exe"):
             raise Cold("Python is embedded in another program, or has -S", False)
@@ -399,7 +406,7 @@ def start_warm() -> None:
 
 
 def chain() -> None:
-    """Runs the sitecustomize that this one hides. `site` expects the ImportError if there is none."""
+    """Runs the sitecustomize that this one hides. With none, `site` expects the ImportError."""
     del sys.modules["sitecustomize"]
     __import__("sitecustomize")
 
