@@ -16,10 +16,8 @@ ENVIRONMENT = {"PYTHONPATH": PYTHONPATH, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE
 
 
 @pytest.fixture(scope="module")
-def python():
-    if "EC_TRAINER_PYTHON" not in os.environ:
-        pytest.fail("set EC_TRAINER_PYTHON to $(scripts/tools trainer)/python")
-    return os.environ["EC_TRAINER_PYTHON"]
+def python(trainer_python):
+    return trainer_python
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Under the real launchers, every process starts warm: the launcher, the ranks and their loaders."""
+"""Under the real launchers, the launcher, the ranks and their loaders all start warm."""
 
 import os
 import signal
@@ -61,6 +61,7 @@ def test_torchrun_restarts_warm_twice_and_no_two_ranks_draw_alike(start, python,
 
 
 def test_accelerate_launch_restarts_warm(start, trainer_python, tmp_path):
+    """It sets variables for OpenMP, so the rank needs a second server."""
     command = [str(Path(trainer_python).with_name("accelerate")), "launch", "--cpu", "train.py"]
     run = launch(start, tmp_path, command, ["torch", "accelerate"], ranks=1)
     run.state(lambda state: state["workers"][0]["ready"])

@@ -67,6 +67,8 @@ LATE_IMPORTS = {
         "torch.distributed.run",
         "torch.profiler._cupti_monitor",
         "torch.utils.serialization",
+        "elastic_cluster._state.replicated",
+        "elastic_cluster._state.sharded",
         "multiprocessing.popen_fork",
         "multiprocessing.popen_spawn_posix",
         "multiprocessing.queues",
@@ -260,7 +262,10 @@ def import_modules(modules: "list[str]") -> None:
             fail(f"preloading {module} reads the command's arguments")
     for late in [name for it, names in LATE_IMPORTS.items() if it in sys.modules for name in names]:
         with contextlib.suppress(Exception):  # This version lacks it, or something that it needs.
-            importlib.import_module(late)
+            # To look for an absent package would make this server unfit for a process that has it.
+            package = late.partition(".")[0]
+            if package in sys.modules or locate(package, None):
+                importlib.import_module(late)
     sys.argv = [""]
 
 
@@ -367,7 +372,7 @@ def serve(listener: socket.socket, sources: Sources, template: "target.Template"
             refusal = sources.refusal(offer)
             if not refusal:
                 verdict, approve = os.pipe()
-                if not target.fork():
+                if not target.fork_monitor():
                     listener.close()
                     os.close(approve)
                     target.become(template, offer, descriptors, link.detach(), verdict, guard)

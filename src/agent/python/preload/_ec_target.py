@@ -11,16 +11,23 @@ import fcntl
 import gc
 import marshal
 import os
-import random
 import resource
 import select
-import socket
 import stat
 import sys
 import time
-import warnings
-import weakref
-from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+
+# Absent in a monitor, which starts sooner without these, and in a Python that was built without it.
+ctypes: "Any" = None
+if __name__ != "__main__":
+    import random
+    import socket
+    import warnings
+    import weakref
+    from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+
+    with contextlib.suppress(ImportError):
+        ctypes = __import__("ctypes")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +40,9 @@ LIMITS = sorted({it for name, it in vars(resource).items() if name.startswith("R
 SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
 # Added by the stub to the number of a signal that came from the guard.
 FROM_GUARD = 128
+# The number of that system call.
+PIDFD_OPEN = 434
+MADV_COLLAPSE = 25
 # Seconds for which a monitor leaves the CPU to the program's start.
 YOUTH = 0.5
 # Seconds for which a client of PyTorch's store looks for it before it dials as usual.
@@ -49,7 +59,7 @@ class Template:
         self.cpus = os.sched_getaffinity(0)
         self.paths = [sys.path[:]]
         self.is_seeded = False
-        self.seed, random.seed = random.seed, self.note_seed  # type: ignore[assignment]
+        self.seed, random.seed = random.seed, self.note_seed
 
     def note_seed(self, a: "Any" = None, version: int = 2) -> None:
         self.is_seeded = a is not None
@@ -82,6 +92,7 @@ class Template:
         gc.collect()
         gc.freeze()
         thaw(vars(sys.modules["__main__"]))
+        use_huge_pages()
 
 
 class QuickExit:
@@ -100,9 +111,7 @@ class QuickExit:
 
     def settle(self, modules_at_start: "set[str]") -> None:
         """For after the imports."""
-        with contextlib.suppress(ImportError, AttributeError):
-            import ctypes
-
+        with contextlib.suppress(AttributeError):  # Only glibc has on_exit.
             libc = ctypes.CDLL(None)
             # These run in reverse: after what a fork registers, and before what the imports did.
             libc.on_exit(libc._exit, None)
@@ -147,13 +156,23 @@ def thaw(variables: "dict[str, object]") -> None:
 
     They cannot be made after the freeze, as multiprocessing and others keep hold of `__main__`.
     """
-    try:
-        import ctypes
-    except ImportError:
+    if not ctypes:
         gc.unfreeze()
     else:
         for name in ["PyObject_GC_UnTrack", "PyObject_GC_Track"]:
             ctypes.PYFUNCTYPE(None, ctypes.py_object)((name, ctypes.pythonapi))(variables)
+
+
+def use_huge_pages() -> None:
+    """Halves the time of a fork and of its exit, on Linux 6.1 and later."""
+    start = size = 0
+    for words in map(bytes.split, read_proc(os.getpid(), "smaps").splitlines()):
+        if not words[0].endswith(b":"):
+            start, end = (int(it, 16) for it in words[0].split(b"-"))
+            size = end - start
+        # Only where few pages are missing, as those would be filled in.
+        elif ctypes and words[0] == b"Anonymous:" and int(words[1]) * 1024 > 0.9 * size:
+            ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), MADV_COLLAPSE)
 
 
 def await_stores() -> None:
@@ -187,6 +206,12 @@ def fork() -> int:
         return os.fork()
 
 
+def fork_monitor() -> int:
+    """Without the modules' hooks for a fork, which it is enough to run at the second."""
+    pid = int(ctypes.pythonapi.fork()) if ctypes else -1
+    return pid if pid >= 0 else fork()
+
+
 def become(
     template: Template, offer: "Facts", received: "list[int]", link: int, verdict: int, guard: int
 ) -> None:
@@ -196,7 +221,7 @@ def become(
         if child := fork():
             for number in [*received, verdict]:
                 os.close(number)
-            monitor(link, child, offer["pid"], offer["parent"], is_young=True)
+            monitor(link, child, offer["pid"], open_process(offer["parent"]), is_young=True)
         take_attributes(template, offer)
         link, verdict = take_descriptors(template, offer, received, [link, verdict])
         take_interpreter_state(template, offer)
@@ -237,8 +262,8 @@ def take_attributes(template: Template, offer: "Facts") -> None:
     for limit, ours in template.limits.items():
         if (theirs := resource.prlimit(stub, limit)) != ours:
             resource.setrlimit(limit, theirs)
-    if (cpus := os.sched_getaffinity(stub)) != template.cpus:
-        os.sched_setaffinity(0, cpus)
+    if offer["cpus"] != template.cpus:
+        os.sched_setaffinity(0, offer["cpus"])
     os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, stub))
     with contextlib.suppress(OSError), open("/proc/self/comm", "wb", buffering=0) as name:
         name.write(read_proc(stub, "comm").rstrip(b"\n"))
@@ -386,6 +411,11 @@ def run(offer: "Facts", ending: QuickExit) -> None:
     ending.code = 0
 
 
+def open_process(pid: int) -> int:
+    """A descriptor that is readable once it has ended, or -1. Many builds lack os.pidfd_open."""
+    return int(ctypes.pythonapi.syscall(PIDFD_OPEN, pid, 0)) if ctypes else -1
+
+
 def pass_on(number: int, child: int, is_young: bool) -> None:
     if number < FROM_GUARD:
         os.kill(child, number)
@@ -395,7 +425,10 @@ def pass_on(number: int, child: int, is_young: bool) -> None:
 
 
 def monitor(link: int, child: int, stub: int, parent: int, is_young: bool) -> "NoReturn":
-    """Signals come from here, as PyTorch's loaders end quietly only on their parent's SIGTERM."""
+    """Signals come from here, as PyTorch's loaders end quietly only on their parent's SIGTERM.
+
+    `parent` is a descriptor for the process that started the stub.
+    """
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     _signal.set_wakeup_fd(wake)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
@@ -403,15 +436,15 @@ def monitor(link: int, child: int, stub: int, parent: int, is_young: bool) -> "N
     events = select.poll()
     events.register(link, select.POLLIN)
     events.register(woken, select.POLLIN)
-    # Without this, an orphaned loader notices by itself within seconds.
-    with contextlib.suppress(AttributeError, OSError):
-        events.register(os.pidfd_open(parent), select.POLLIN)
+    if parent >= 0:
+        events.register(parent, select.POLLIN)
     while not (ended := os.waitpid(child, os.WNOHANG))[0]:
         ready = events.poll(YOUTH * 1000 if is_young else None)
         if not ready:
             is_young = False
             # Freeing a copy of the server takes time, which is better spent now than at the end.
-            os.set_inheritable(link, True)
+            for kept in {link, parent} - {-1}:
+                os.set_inheritable(kept, True)
             numbers = map(str, [link, child, stub, parent])
             with contextlib.suppress(OSError):
                 os.execv("/proc/self/exe", [sys.executable, "-I", "-S", __file__, *numbers])

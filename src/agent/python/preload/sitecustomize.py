@@ -81,6 +81,14 @@ def confinement() -> "list[object]":
     ]
 
 
+def deciding_cpus() -> object:
+    """Thread pools are sized, and may be bound to CPUs, as their libraries load."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if "OMP_PROC_BIND" in os.environ or "OMP_PLACES" in os.environ:
+        return cpus
+    return None if "OMP_NUM_THREADS" in os.environ else len(cpus)
+
+
 def describe() -> "Facts":
     """What decides how this process would import."""
     # A Python that finds no locale turns utf8_mode on, and gives its children a locale instead.
@@ -89,8 +97,7 @@ def describe() -> "Facts":
         "confinement": confinement(),
         "interpreter": (os.readlink("/proc/self/exe"), sys.prefix, sys.version),
         "options": (flags, sys.warnoptions[:], dict(sys._xoptions), sys.getfilesystemencoding()),
-        # Thread pools are sized as their libraries load.
-        "cpus": len(os.sched_getaffinity(0)),
+        "cpus": deciding_cpus(),
         "variables": dict(os.environb),
     }
 
@@ -106,7 +113,7 @@ def check_fit(own: "Facts", server: "Facts") -> None:
     for fact, why in [
         ("interpreter", "the modules were preloaded in another interpreter"),
         ("options", "the modules were preloaded with other options of the interpreter"),
-        ("cpus", "the modules were preloaded with another number of CPUs"),
+        ("cpus", "the modules were preloaded for other CPUs"),
     ]:
         if own[fact] != server[fact]:
             raise Cold(why)
@@ -207,6 +214,7 @@ def make_offer(words: "list[str]") -> "Facts":
         "directory": os.getcwd(),
         "variables": dict(os.environb),
         "umask": umask,
+        "cpus": os.sched_getaffinity(0),
         "descriptors": descriptors,
         "streams": [
             (s.encoding, s.errors, "\n", s.line_buffering, s.write_through) for s in streams
@@ -329,7 +337,7 @@ def write_recipe(own: "Facts", offer: "Facts", were_read: "set[bytes]") -> "list
         "command": [offer["executable"], *offer["options"], SERVER, *head],
         "variables": variables,
         "directory": offer["directory"],
-        "cpus": list(os.sched_getaffinity(0)),
+        "cpus": offer["cpus"],
     }
     draft = f"{path}.{os.getpid()}"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
