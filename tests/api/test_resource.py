@@ -202,6 +202,7 @@ WRONG = {
         for fault, it in [("no word", []), ("33 words", ["a"] * 33), ("a long word", ["a" * 2_049])]
     },
     "launcher outside PerRank": ("spec.process.launcher", manifest(process={"launcher": True})),
+    "finish timeout outside PerRank": (
         "spec.tolerance.finishTimeoutSeconds",
         manifest(tolerance={"finishTimeoutSeconds": 1}),
     ),

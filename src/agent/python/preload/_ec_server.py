@@ -163,7 +163,7 @@ class Sources:
 
     def refusal(self, offer: "Facts") -> "tuple[str, bool] | None":
         """Why the process would find other modules, and whether this server now would too."""
-        path = [it or offer["directory"] for it in offer["head"]] + offer["path"]
+        path = offer["absolute_head"] + offer["path"]
         same = [it for it in self.entries if it in path and stamp(it) == self.entries[it]]
         for entry in self.entries.keys() - set(same):
             if startup_files(entry) != self.startup_files[entry]:

@@ -355,34 +355,37 @@ def part_from_server(template: Template) -> None:
 
 def take_signal_handlers(template: Template, offer: "Facts") -> None:
     for number, handler in template.handlers_set.items():
+        if handler is None:
+            continue  # Native code has set it.
         if handler == template.handlers[number]:
             default = _signal.default_int_handler if number == _signal.SIGINT else _signal.SIG_DFL
             handler = _signal.SIG_IGN if number in offer["ignored"] else default
-        if handler is not None and handler != _signal.getsignal(number):
+        if handler != _signal.getsignal(number):
             _signal.signal(number, handler)
 
 
 def execute(offer: "Facts") -> None:
     kind, name, main = offer["kind"], offer["name"], sys.modules["__main__"]
     if kind == "-c":
+        if sys.version_info >= (3, 14):
+            name = __import__("textwrap").dedent(name)
         exec(compile(name, "<string>", "exec"), vars(main))
     elif kind == "-m" or offer["is_importable"]:
         # What the interpreter itself calls.
         run_module = vars(sys.modules["runpy"])["_run_module_as_main"]
         run_module(name if kind == "-m" else "__main__", alter_argv=kind == "-m")
     else:
-        path = os.path.join(os.getcwd(), name) if sys.version_info >= (3, 9) else name
         try:
-            with open(path, "rb") as script:
+            with open(name, "rb") as script:
                 source = script.read()
         except OSError as error:
             reason = f"[Errno {error.errno}] {error.strerror}"
-            print(f"{offer['words'][0]}: can't open file {path!r}: {reason}", file=sys.stderr)
+            print(f"{offer['words'][0]}: can't open file {name!r}: {reason}", file=sys.stderr)
             sys.exit(2)
-        is_compiled = path.endswith(".pyc")
-        loader = (SourcelessFileLoader if is_compiled else SourceFileLoader)("__main__", path)
-        vars(main).update(__file__=path, __cached__=None, __loader__=loader)
-        code = marshal.loads(source[16:]) if is_compiled else compile(source, path, "exec")
+        is_compiled = name.endswith(".pyc")
+        loader = (SourcelessFileLoader if is_compiled else SourceFileLoader)("__main__", name)
+        vars(main).update(__file__=name, __cached__=None, __loader__=loader)
+        code = marshal.loads(source[16:]) if is_compiled else compile(source, name, "exec")
         exec(code, vars(main))
 
 

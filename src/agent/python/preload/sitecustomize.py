@@ -168,10 +168,14 @@ def is_importable(path: str) -> bool:
     return False
 
 
+def absolute(script: str) -> str:
+    return os.path.join(os.getcwd(), script) if sys.version_info >= (3, 9) else script
+
+
 def path_head(kind: str, name: str) -> "list[str]":
     """What the interpreter is about to put first on sys.path."""
     if kind == "--" and is_importable(name):
-        return [os.path.join(os.getcwd(), name)]
+        return [absolute(name)]
     if getattr(sys.flags, "safe_path", False):
         return []
     if kind == "--":
@@ -196,7 +200,7 @@ def make_offer(words: "list[str]") -> "Facts":
         raise Cold("Python reads its program from standard input, or has -i or -x", False)
     if descriptors[:3] != [0, 1, 2] or len(descriptors) > MAX_DESCRIPTORS:
         raise Cold("the process lacks a standard stream, or has too many descriptors", False)
-    umask = os.umask(0o077)
+    head, umask = path_head(kind, name), os.umask(0o077)
     os.umask(umask)
     streams: list[Any] = [sys.stdin, sys.stdout, sys.stderr]
     return {
@@ -205,11 +209,12 @@ def make_offer(words: "list[str]") -> "Facts":
         "words": words,
         "options": options,
         "kind": kind,
-        "name": name,
+        "name": absolute(name) if kind == "--" else name,
         "is_importable": kind == "--" and is_importable(name),
         "argv": sys.argv,
         "executable": sys.executable,
-        "head": path_head(kind, name),
+        "head": head,
+        "absolute_head": [os.path.join(os.getcwd(), it) if it else os.getcwd() for it in head],
         "path": sys.path[:],
         "directory": os.getcwd(),
         "variables": dict(os.environb),
@@ -328,7 +333,7 @@ def find_server(own: "Facts", offer: "Facts", were_read: "set[bytes]") -> "NoRet
 def write_recipe(own: "Facts", offer: "Facts", were_read: "set[bytes]") -> "list[str]":
     """Returns the command of a server that would fit. Processes that are alike get the same."""
     variables = {name: it for name, it in own["variables"].items() if not is_per_run(name)}
-    head = [it or offer["directory"] for it in offer["head"]]
+    head = offer["absolute_head"]
     decisive = [(name, variables[name]) for name in sorted(deciding(variables, were_read))]
     identity = [own["interpreter"], own["options"], own["cpus"], decisive, head, offer["path"]]
     digest = _imp.source_hash(0, ascii(identity).encode()).hex()
