@@ -69,6 +69,7 @@ LATE_IMPORTS = {
         "torch.utils.serialization",
         "elastic_cluster._state.replicated",
         "elastic_cluster._state.sharded",
+        "encodings.latin_1",
         "multiprocessing.popen_fork",
         "multiprocessing.popen_spawn_posix",
         "multiprocessing.queues",
