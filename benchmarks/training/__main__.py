@@ -35,7 +35,6 @@ def parse_options() -> argparse.Namespace:
     add("--runs", type=int, default=5, help="for the pauses and the cost (default: 5)")
     add("--minutes", type=int, default=10, help="for goodput (default: 10)")
     add("--patience", type=int, default=45, help="seconds to wait for recovery (default: 45)")
-    add("--window", type=int, metavar="SECONDS", help="stability.windowSeconds, for the pauses")
     add(
         "--json",
         type=Path,

@@ -22,6 +22,7 @@ BASELINES = {
 }
 # The default of State.
 SAVE_INTERVAL = 60
+WORK = Work("", STEP_SLEEP, is_gated=False, settings={"tolerance": {"maxFailures": 1}})
 TURNS = {"tiny": {"turns": 6, "steps": 8}, "25M": {"turns": 10, "steps": 1}}
 
 
@@ -30,7 +31,7 @@ def measure(options: Namespace, results: Results) -> None:
     while models:
         job, has_failed = None, False
         try:
-            job = Operator(Work("", STEP_SLEEP, is_gated=False), preload=False, state=True)
+            job = Operator(WORK, preload=False, state=True)
             with closing(Lighthouse(job.directory, Timing())) as lighthouse:
                 _start(job, models, lighthouse)
                 for number in range(len(models)):
@@ -55,7 +56,7 @@ def _start(job: Operator, models: list[str], lighthouse: Lighthouse) -> None:
     program = ["-m", "benchmarks.training.time_steps", str(job.directory), json.dumps(plan)]
     (job.directory / "runs").touch()
     spec = job.pod_spec(program, variables(**QUIET), "TORCHFT")
-    job.create_cluster(FEWEST, spec, tolerance={"maxFailures": 1})
+    job.create_cluster(FEWEST, spec)
 
 
 def _await_run(job: Operator, number: int, patience: float) -> Json:

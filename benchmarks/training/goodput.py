@@ -10,8 +10,9 @@ from benchmarks.training.jobs import MOST, Job, Work
 from benchmarks.training.pauses import await_recovery
 from benchmarks.training.results import Results, close, failure, say
 
-WORK = Work("tiny", sleep=0.1, is_gated=False)
-MINUTE, STAGGER = 60, 12
+# By default, five failures within a minute of each other end the job.
+WORK = Work("tiny", sleep=0.1, is_gated=False, settings={"tolerance": {"resetAfterSeconds": 30}})
+MINUTE, STAGGER = 60, 15
 
 
 def measure(options: Namespace, results: Results) -> None:
@@ -36,9 +37,8 @@ def measure(options: Namespace, results: Results) -> None:
                 close(jobs.pop(name), has_failed=True)
         with ThreadPoolExecutor() as pool:
             try:
-                # Each has minutes of its own, so that no two are recovering at once. The last has
-                # most room: that is the operator's, whose newcomers wait for the stability window.
-                delays = {name: place * STAGGER for place, name in enumerate(reversed(jobs))}
+                # Each has minutes of its own, so that no two are recovering at once.
+                delays = {name: place * STAGGER for place, name in enumerate(jobs)}
                 runs = {
                     name: pool.submit(_run, name, job, delays[name], options.minutes, stopping)
                     for name, job in jobs.items()

@@ -37,8 +37,8 @@ class Work(NamedTuple):
     # In each step.
     sleep: float
     is_gated: bool = True
-    # Of the operator's stability window, if not the default.
-    window: int | None = None
+    # Fields of the operator's resource that are not to have their defaults.
+    settings: Json | None = None
 
     @property
     def steady(self) -> int:
@@ -175,17 +175,15 @@ class Operator(Pods):
         program = ["-m", "benchmarks.training.train", *self.arguments, *["state"] * self._state]
         self.create_cluster(pods, self.pod_spec(program, []))
 
-    def create_cluster(self, replicas: int, pod_spec: Json, **more: Json) -> None:
+    def create_cluster(self, replicas: int, pod_spec: Json) -> None:
         spec = {
             "minWorkers": FEWEST,
             "maxWorkers": MOST,
             "replicas": replicas,
             "process": {"mode": "PerRank"} | ({"preload": ["torch"]} if self._preload else {}),
             "template": {"spec": pod_spec},
-            **more,
+            **(self.work.settings or {}),
         }
-        if self.work.window is not None:
-            spec["stability"] = {"windowSeconds": self.work.window}
         kind = {"apiVersion": "elasticcluster.dev/v1", "kind": "ElasticCluster"}
         self.namespace.create("elasticclusters", kind | {"metadata": {"name": "job"}, "spec": spec})
         self._is_created = True

@@ -28,7 +28,7 @@ Outcome = Recovery | str
 
 def measure(options: Namespace, results: Results) -> None:
     def run_batch(model: str, name: str, jobs: int) -> None:
-        contender, work = CONTENDERS[name], Work(model, STEP_SLEEP, window=options.window)
+        contender, work = CONTENDERS[name], Work(model, STEP_SLEEP)
         scenarios = [it for it in SCENARIOS if it in options.scenarios]
         with closing(Batch(contender, work, jobs, options.patience)) as batch:
             for scenario in (it for it in scenarios if it not in contender.skips):
