@@ -450,7 +450,7 @@ def monitor(link: int, child: int, stub: int, parent: int, is_young: bool) -> "N
                 os.set_inheritable(kept, True)
             numbers = map(str, [link, child, stub, parent])
             with contextlib.suppress(OSError):
-                os.execv("/proc/self/exe", [sys.executable, "-I", "-S", __file__, *numbers])
+                os.execv("/proc/self/exe", [sys.executable, "-S", __file__, *numbers])
         for descriptor, _ in ready:
             if descriptor == woken:
                 os.read(woken, 64)

@@ -348,7 +348,7 @@ def write_recipe(own: "Facts", offer: "Facts", were_read: "set[bytes]") -> "list
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         marshal.dump(recipe, file)
     os.replace(draft, path)
-    return [own["interpreter"][0], "-I", "-S", SERVER, "--recipe", path]
+    return [own["interpreter"][0], "-S", SERVER, "--recipe", path]
 
 
 def to_json(value: "Any") -> str:
