@@ -121,6 +121,8 @@ impl DatedEvent {
             Event::EngineRestarted => ("Warning", "EngineRestarted".into()),
             Event::FailureCharged(_) => ("Warning", "WorkerFailed".into()),
             Event::CheckpointDropped { .. } => ("Warning", "CheckpointDropped".into()),
+            Event::StateRefused { .. } => ("Warning", "StateRefused".into()),
+            Event::StateLost { .. } => ("Warning", "StateLost".into()),
             Event::NodeSuspected { .. } => ("Warning", "NodeSuspected".into()),
             Event::NodeAvoided(_) => ("Warning", "NodeAvoided".into()),
             Event::ToleranceExceeded(_) => ("Warning", "ToleranceExceeded".into()),

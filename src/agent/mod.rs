@@ -4,7 +4,7 @@
 //!
 //! `session` imports no other folder, `process` builds on it, and `modes` and `python` on both. `workload` runs what
 //! `modes` decides as real processes, and the `check`. `local_api`, `routing` and `probe` run beside the loop and share `Agent` with it.
-//! Only `routing` has another thread.
+//! `state` keeps the state directory. Only it and `routing` have other threads.
 
 mod check;
 mod local_api;
@@ -14,12 +14,14 @@ pub(crate) mod process;
 mod python;
 mod routing;
 mod run;
+mod scratch;
 mod session;
+mod state;
 mod workload;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use self::process::{Meter, Ports};
 pub use self::{
@@ -39,6 +41,8 @@ struct Agent {
     meter: Mutex<Meter>,
     /// Wakes the loop.
     changed: Notify,
+    /// Leads to the state directory.
+    commits: mpsc::Sender<state::Commit>,
     /// As last heard, so that routing goes on between registrations.
     routing_port: watch::Sender<Option<u16>>,
     /// As the application sees it.

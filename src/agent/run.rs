@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    net::Ipv4Addr,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     path::PathBuf,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -10,11 +10,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
+use bytesize::ByteSize;
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
     net::TcpListener,
-    sync::{Notify, watch},
+    sync::{Notify, mpsc, watch},
     time::sleep_until,
 };
 use tracing::{debug, info, warn};
@@ -26,7 +27,9 @@ use super::{
     local_api,
     process::{Environment, Ports},
     routing,
+    scratch::Scratch,
     session::{LeaseReader, earliest},
+    state::{StateDirectory, Store},
     workload::{Commands, News},
 };
 use crate::{
@@ -44,6 +47,12 @@ pub struct Options {
     /// A writable directory for checkpoint files [default: the system's temporary directory]
     #[arg(long, env = "EC_WORK_DIR")]
     pub work_dir: Option<PathBuf>,
+    /// A writable directory for the state directory, its versions and the copies of others [default: the work directory]
+    #[arg(long, env = "EC_STATE_VOLUME")]
+    pub state_volume: Option<PathBuf>,
+    /// No version is made, and no copy taken, that would bring all of those over this size, such as 10Gi
+    #[arg(long, env = "EC_STATE_MAX_SIZE")]
+    pub state_max_size: Option<ByteSize>,
     /// Where to write the local API's URL, for an application in another container
     #[arg(long, env = "EC_AGENT_URL_FILE", required_unless_present = "command")]
     pub url_file: Option<PathBuf>,
@@ -104,23 +113,26 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
         Capability::CheckpointFiles,
         Capability::Launcher,
     ];
+    let optional = [(Capability::Check, options.check.is_some()), (Capability::StateDirectory, !sidecar)];
     let identity = Register {
         run_id: Uuid::new_v4().simple().to_string()[..16].into(),
         started_at: Some(Timestamp::from_second(Timestamp::now().as_second())?),
         sidecar,
         attributes: options.attributes.into_iter().collect(),
-        capabilities: always.into_iter().chain(options.check.as_ref().map(|_| Capability::Check)).collect(),
+        capabilities: always.into_iter().chain(optional.into_iter().filter(|it| it.1).map(|it| it.0)).collect(),
     };
     let cluster = options.connection.cluster.clone();
     let mut session = Session::new(identity, Instant::now());
     session.notice_seconds = options.notice_seconds;
     let given_port = std::env::var("PORT").ok().and_then(|port| port.parse().ok());
     let ports = Arc::new(Ports::new(given_port.filter(|_| !options.shared_host)));
+    let (commits, requests) = mpsc::channel(1);
     let agent = Arc::new(Agent {
         session: Mutex::new(session),
         client: Client::new(options.connection)?,
         ports: ports.clone(),
         meter: Mutex::default(),
+        commits,
         routing_port: watch::Sender::new(None),
         changed: Notify::new(),
         assignment: watch::Sender::new(None),
@@ -136,12 +148,19 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
     }
     let parent = options.work_dir.or(options.url_file.and_then(|it| it.parent().map(PathBuf::from)));
     let parent = parent.unwrap_or_else(std::env::temp_dir);
-    let scratch = tempfile::tempdir_in(&parent)
+    let scratch = Scratch::new(&parent)
         .with_context(|| format!("the work directory {} cannot be written; see EC_WORK_DIR", parent.display()))?;
+    let volume = options.state_volume.map(|it| {
+        Scratch::new(&it).with_context(|| format!("{} cannot be written; see EC_STATE_VOLUME", it.display()))
+    });
+    let volume = volume.transpose()?;
+    let store = Store::new(volume.as_ref().unwrap_or(&scratch).path().join("directories"), options.state_max_size)?;
+    let address: IpAddr = if options.shared_host { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let (state_directory, state) = (store.directory(), StateDirectory::new(store, address, requests));
     let (directory, first_master_port) = (scratch.path().into(), options.first_master_port);
     let check =
         options.check.map(|it| Check::new(it.to_vec(), Duration::from_secs(options.check_timeout_seconds.into())));
-    let environment = Environment { cluster, agent_url, directory, first_master_port, ports };
+    let environment = Environment { cluster, agent_url, directory, state_directory, first_master_port, ports };
     let mut workload = Commands::new(options.command, check, environment)?;
     tokio::select! {
         verdict = check_first(&mut workload) => if let Err(failure) = verdict {
@@ -150,7 +169,7 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
         () = shutdown.requested() => return Ok(Ok(0)),
     }
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or(()));
-    let work = work(&agent, Supervision::new(sidecar), workload, shutdown);
+    let work = work(&agent, Supervision::new(sidecar), workload, state, shutdown);
     tokio::select! {
         code = routing::serve(agent.clone(), options.shared_host, work) => code.map(Ok),
         never = agent.probe_ports() => match never {},
@@ -179,6 +198,7 @@ async fn work(
     agent: &Agent,
     mut supervision: Supervision,
     mut workload: Commands,
+    mut state: StateDirectory,
     mut shutdown: Shutdown,
 ) -> Result<i32> {
     let mut calls = FuturesUnordered::new();
@@ -199,6 +219,7 @@ async fn work(
             }
             let next_search = workload.search_for_launcher(session, now);
             session.directory_trouble = workload.directory_trouble();
+            let next_copy = state.follow(session, now);
             let call = session.poll_call(!workload.is_empty(), now);
             reads.extend(session.poll_read(now).map(async |read| (reader.read(&read).await, read)));
             agent.assignment.send_if_modified(|known| LocalAssignment::refresh(known, session, now));
@@ -207,7 +228,7 @@ async fn work(
             }
             anyhow::Ok((
                 call,
-                earliest([next_start, next_refill, next_reading, next_search, session.deadline(now)]),
+                earliest([next_start, next_refill, next_reading, next_search, next_copy, session.deadline(now)]),
                 session.exit_code(),
             ))
         })?;
@@ -228,6 +249,7 @@ async fn work(
                 agent.with(|session| session.handle_sighting(&read, sighting, Instant::now()));
             },
             news = workload.next() => agent.with(|session| take_news(news, &mut supervision, session)),
+            () = state.next() => {}
             () = shutdown.requested() => {
                 debug!("shutting down");
                 agent.with(|session| session.give_notice(Instant::now()));

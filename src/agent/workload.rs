@@ -61,7 +61,6 @@ struct Running {
 
 impl Commands {
     pub fn new(command: Vec<String>, check: Option<Check>, environment: Environment) -> io::Result<Self> {
-        std::fs::create_dir(environment.state_directory())?;
         let files = CheckpointFiles::new(environment.directory.clone());
         let preload = Preload::new(environment.directory.join("preload"));
         let spawner = Spawner { environment, processes: Processes::new()?, last: u32::MAX.into() };

@@ -62,6 +62,12 @@ impl Cluster {
         self.has_template() && self.group.floor == 0 && all_left
     }
 
+    /// How many pods are there, or on their way with nothing holding them up.
+    pub fn coming_pods(&self) -> u32 {
+        let stuck = self.pods.live().filter(|pod| pod.gated || pod.trouble.is_some()).count() as u32;
+        if self.group.has_ended() { 0 } else { self.expected_pods().saturating_sub(stuck) }
+    }
+
     /// How many pods there will be.
     pub fn expected_pods(&self) -> u32 {
         if self.has_template() { self.settings.wanted } else { self.pods.live().count() as u32 }

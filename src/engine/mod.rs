@@ -153,7 +153,7 @@ impl Engine {
     pub fn observe(&mut self, Observation { settings, pods, refusal, submission }: &Observation, now: Instant) {
         let Self { cluster, tick, .. } = self;
         if settings.full_size() != cluster.settings.full_size() {
-            self.sizing.extend_window(now);
+            self.sizing.note_resize(now);
         }
         let layout = |settings: &Settings| (settings.shard_count(), settings.shard_cap());
         if let Some(shards) = self.workload.shards_mut().filter(|_| layout(settings) != layout(&cluster.settings)) {

@@ -43,7 +43,7 @@ impl Engine {
         self.judge_health();
         self.keep_pods();
         self.place_grants();
-        self.workload.ranks_mut().into_iter().for_each(|ranks| ranks.follow_progress(&self.cluster, &mut self.tick));
+        self.workload.ranks_mut().into_iter().for_each(|ranks| ranks.follow_group(&self.cluster, &mut self.tick));
         self.cluster.members.forget_departed(&mut self.tick).into_iter().for_each(|id| self.workload.forget(id));
         let ledger = self.ledger();
         self.commit.batch_joins(&ledger, &mut self.tick);

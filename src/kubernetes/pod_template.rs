@@ -16,14 +16,16 @@ use crate::{
     engine::PodSlot,
     protocol::AUDIENCE,
     resource::{
-        CLUSTER_LABEL, CONTAINER_ANNOTATION, ElasticCluster, NOTICE_SECONDS, SERVICE_LABEL, TEMPLATE_ANNOTATION,
-        WORKER_LABEL,
+        CLUSTER_LABEL, CONTAINER_ANNOTATION, ElasticCluster, Medium, NOTICE_SECONDS, SERVICE_LABEL,
+        TEMPLATE_ANNOTATION, WORKER_LABEL,
     },
 };
 
 pub(super) const CA_CONFIG_MAP: &str = "elastic-cluster-ca";
 pub(super) const AGENT: &str = "elastic-cluster-agent";
 pub(super) const AGENT_DIR: &str = "/var/run/elastic-cluster/agent";
+const STATE: &str = "elastic-cluster-state";
+const STATE_DIR: &str = "/var/run/elastic-cluster/state";
 const IDENTITY: &str = "elastic-cluster-identity";
 const IDENTITY_DIR: &str = "/var/run/elastic-cluster/identity";
 
@@ -88,6 +90,13 @@ pub(super) fn pod(
             {"configMap": {"name": CA_CONFIG_MAP}},
         ]}},
     ])));
+    if let Some(state) = &cluster.spec.process.state {
+        let medium = (state.medium == Medium::Memory).then_some("Memory");
+        volumes.push(typed(json!({"name": STATE, "emptyDir": {"medium": medium, "sizeLimit": state.max_size}})));
+        let container = &mut spec.containers[work];
+        container.volume_mounts.get_or_insert_default().push(typed(json!({"name": STATE, "mountPath": STATE_DIR})));
+        set_variables(container, vec![("EC_STATE_VOLUME", STATE_DIR.into())]);
+    }
     spec.restart_policy = Some("Never".into());
     let grace = cluster.spec.termination_grace_seconds().into();
     spec.termination_grace_period_seconds = spec.termination_grace_period_seconds.max(Some(grace));
@@ -118,7 +127,7 @@ fn wrap(container: &mut Container, cluster: &ElasticCluster, agent: &AgentSource
         ("EC_TERMINATION_LOG", log),
     ];
     // The kubelet would expand `$(NAME)`, and take `$$` for `$`.
-    variables.extend(cluster.spec.check_variables().map(|(name, value)| (name, value.replace('$', "$$"))));
+    variables.extend(cluster.spec.agent_variables().map(|(name, value)| (name, value.replace('$', "$$"))));
     set_variables(container, variables);
     container.volume_mounts.get_or_insert_default().extend(typed::<Vec<_>>(json!([
         {"name": AGENT, "mountPath": AGENT_DIR},

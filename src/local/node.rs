@@ -24,7 +24,7 @@ use crate::{
     },
     engine::{Ending, Pod, PodSlot},
     protocol::{FailureReason, PodUid},
-    resource::{ElasticCluster, NOTICE_SECONDS},
+    resource::{ElasticCluster, Medium, NOTICE_SECONDS},
 };
 
 pub(super) struct Node {
@@ -32,6 +32,8 @@ pub(super) struct Node {
     tokens: TokenIssuer,
     /// Only this user can read it, and so the tokens in it.
     scratch: TempDir,
+    /// For state directories that are to be in memory.
+    memory: Option<TempDir>,
     first_master_port: u16,
     processes: Processes<Uuid>,
     pods: BTreeMap<Uuid, Pod>,
@@ -39,13 +41,13 @@ pub(super) struct Node {
 
 impl Node {
     pub fn new(operator_url: String, tokens: TokenIssuer) -> io::Result<Self> {
-        let scratch =
-            tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
+        let scratch = private_directory(std::env::temp_dir())?;
         let first_master_port = first_master_port(Uuid::new_v4());
         Ok(Self {
             operator_url,
             tokens,
             scratch,
+            memory: None,
             first_master_port,
             processes: Processes::new()?,
             pods: BTreeMap::new(),
@@ -79,6 +81,12 @@ impl Node {
             container: true,
             ..Launch::default()
         };
+        let in_memory = cluster.spec.process.state.as_ref().is_some_and(|it| it.medium == Medium::Memory);
+        if in_memory && self.memory.is_none() {
+            self.memory =
+                Some(private_directory("/dev/shm").context("spec.process.state.medium: Memory needs /dev/shm")?);
+        }
+        let in_memory = self.memory.as_ref().filter(|_| in_memory).map(TempDir::path);
         let (output, stdout) = io::pipe().context("making a pipe")?;
         let stderr = stdout.try_clone()?;
         self.processes.start(uid, launch, |command| {
@@ -91,7 +99,8 @@ impl Node {
                 .env("EC_SHARED_HOST", "true")
                 .env("EC_TERMINATION_LOG", self.scratch.path().join(format!("termination-{uid}")))
                 .env_remove("EC_CA_FILE")
-                .envs(cluster.spec.check_variables());
+                .envs(cluster.spec.agent_variables());
+            command.envs(in_memory.map(|path| ("EC_STATE_VOLUME", path)));
             command.env("EC_WORK_DIR", self.scratch.path()).env("HOSTNAME", &name).stdout(stdout).stderr(stderr);
             if let Some(directory) = &container.directory {
                 fs::metadata(directory).map_err(|error| io::Error::other(format!("in {directory}: {error}")))?;
@@ -138,6 +147,10 @@ impl Node {
             let _ = files.map(fs::remove_file);
         }
     }
+}
+
+fn private_directory(parent: impl AsRef<std::path::Path>) -> io::Result<TempDir> {
+    tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir_in(parent)
 }
 
 fn ending(Exit { code, start_error, .. }: Exit, message: Option<String>) -> Ending {

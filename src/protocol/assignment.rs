@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Checkpoint, Document, Duty, Epoch, KeyMapping, Revision, SelfRenewal, ShardId, Token, WorkerName, is_default,
+    Checkpoint, DirectoryOrders, Document, Duty, Epoch, KeyMapping, Revision, SelfRenewal, ShardId, Token, WorkerName,
+    is_default,
 };
 
 /// The answer to a heartbeat.
@@ -78,6 +79,9 @@ pub struct Assignment {
     /// For a client with the capability `Check`: run the check again, and send this as `checked` if it passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Revision>,
+    /// For a client with the capability `StateDirectory`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directories: Option<Box<DirectoryOrders>>,
 }
 
 impl Assignment {

@@ -21,6 +21,8 @@ pub enum Event {
     CoordinatorChanged(Coordinator),
     ShardGranted { shard: ShardId, worker: WorkerName, token: Token },
     CheckpointDropped { shard: ShardId, limit: usize },
+    StateRefused { worker: WorkerName, target: WorkerName, reason: String },
+    StateLost { worker: WorkerName, reason: String },
     Resharded { from: u32, to: u32, resharding: Resharding },
     NodeSuspected { node: String, reason: String },
     NodeAvoided(AvoidedNode),
@@ -206,6 +208,10 @@ impl fmt::Display for Event {
             Self::CheckpointDropped { shard, limit } => {
                 write!(f, "shard {shard} keeps its earlier checkpoint: the new one is over the limit of {limit} bytes")
             }
+            Self::StateRefused { worker, target, reason } => {
+                write!(f, "the state directory of {worker} did not reach {target}: {reason}")
+            }
+            Self::StateLost { worker, reason } => write!(f, "the state directory of {worker} is lost: {reason}"),
             Self::Resharded { from, to, resharding } => {
                 let checkpoints = match resharding {
                     Resharding::Keep => "every checkpoint is kept",

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Checkpoint, Duty, Epoch, EpochReport, FailureReason, Revision, RunId, ShardId, Token, is_default};
+use super::{
+    Checkpoint, DirectoryReport, Duty, Epoch, EpochReport, FailureReason, Revision, RunId, ShardId, Token, is_default,
+};
 
 /// The whole of what a worker holds and runs. The answer waits until there is news, for a second at most
 /// unless it is `patient`.
@@ -65,6 +67,9 @@ pub struct Heartbeat {
     /// PerRank: how the worker's ranks get on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub training: Option<Box<EpochReport>>,
+    /// PerRank: the worker's state directory, once it has been used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<Box<DirectoryReport>>,
     /// The latest measurement, if the assignment asks for it. It is not stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,

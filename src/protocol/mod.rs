@@ -2,6 +2,7 @@
 
 mod assignment;
 mod claims;
+mod directories;
 mod event;
 mod heartbeat;
 mod ids;
@@ -21,6 +22,7 @@ mod writes;
 pub use assignment::*;
 #[doc(hidden)]
 pub use claims::*;
+pub use directories::*;
 pub use event::*;
 pub use heartbeat::*;
 pub use ids::*;

@@ -56,6 +56,7 @@ pub enum Code {
     PermitsSpent,
     ShardUnavailable,
     OutcomeUnknown,
+    StateRefused,
 }
 
 impl Code {
@@ -87,6 +88,7 @@ impl Code {
             Self::Unavailable => ("unavailable", 503, Retry, "The operator cannot answer now"),
             Self::PermitsSpent => ("permits-spent", 429, Stop, "The day's start permits are spent"),
             Self::ShardUnavailable => ("shard-unavailable", 503, Retry, "The shard does not run now"),
+            Self::StateRefused => ("state-refused", 422, Stop, "No version of the state directory was made"),
             Self::OutcomeUnknown => ("outcome-unknown", 502, Stop, "The request may have reached the process"),
         }
     }

@@ -41,6 +41,7 @@ pub enum Capability {
     CheckpointFiles,
     Check,
     Launcher,
+    StateDirectory,
 }
 
 pub(super) fn known_capabilities<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Capability>, D::Error> {

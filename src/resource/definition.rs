@@ -84,6 +84,11 @@ const RULES: &[(&str, &str, &str)] = &[
     ),
     (".process.check", "!has(self.process.check) || has(self.template)", "process.check needs a template"),
     (
+        ".process.state",
+        "!has(self.process.state) || has(self.template) && self.process.mode == 'PerRank'",
+        "process.state needs a template, and mode PerRank",
+    ),
+    (
         ".process.launcher",
         "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank'",
         "process.launcher is only for mode PerRank",

@@ -120,14 +120,15 @@ impl ClusterSpec {
         Some(self.shards.as_ref()?.routing.as_ref()?.port)
     }
 
-    /// How an agent is told of its check, which it runs before it has heard from the operator.
-    pub(crate) fn check_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.process.check.iter().flat_map(|check| {
+    /// What an agent is told that it needs before it has heard from the operator.
+    pub(crate) fn agent_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let check = self.process.check.iter().flat_map(|check| {
             [
                 ("EC_CHECK", json!(check.command).to_string()),
                 ("EC_CHECK_TIMEOUT_SECONDS", check.timeout_seconds.to_string()),
             ]
-        })
+        });
+        check.chain(self.process.state.iter().filter_map(|it| Some(("EC_STATE_MAX_SIZE", it.max_size.clone()?))))
     }
 
     /// The position among `containers` of the one that does the work.
@@ -146,7 +147,7 @@ impl ClusterSpec {
         let optional = [self.routing_port().map(Value::from), self.service_name.clone().map(Value::from)];
         let optional =
             optional.into_iter().flatten().chain(claims).chain(self.process.check.iter().map(|it| json!(it)));
-        Some(digest(inputs.into_iter().chain(optional).collect()))
+        Some(digest(inputs.into_iter().chain(optional).chain(self.process.state.iter().map(|it| json!(it))).collect()))
     }
 }
 

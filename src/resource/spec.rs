@@ -163,6 +163,8 @@ pub struct ProcessSpec {
     pub launcher: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<CheckSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateSpec>,
     /// When a process counts as running: once Started, once its Port accepts connections, or once it has Reported so
     /// to its agent. Absent means Started. Not for PerRank.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -207,6 +209,28 @@ pub struct CheckSpec {
     #[serde(default = "CheckSpec::usual_timeout")]
     #[schemars(range(min = 1, max = DAY))]
     pub timeout_seconds: u32,
+}
+
+/// PerRank, with a template: the volume that has a pod's state directory, its versions, and the copies that it keeps
+/// for other pods. Absent means the node's disk, with no limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct StateSpec {
+    /// The size of the volume, such as 10Gi. A version or a copy that would not fit is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), regex(pattern = r"^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$"))]
+    pub max_size: Option<String>,
+    /// Disk or Memory. What is in Memory counts against the container's limit.
+    pub medium: Medium,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Medium {
+    #[default]
+    Disk,
+    Memory,
 }
 
 /// How long changes wait, so that running work is interrupted once for many of them.
@@ -307,6 +331,7 @@ impl Default for ProcessSpec {
             per_worker: None,
             launcher: false,
             check: None,
+            state: None,
             ready: None,
             output: None,
             stop_grace_seconds: 30,

@@ -6,6 +6,7 @@ mod checkpoint_pace;
 mod checkpoints;
 mod deadlines;
 mod directives;
+mod directories;
 mod faults;
 mod identity;
 mod ledger;

@@ -224,6 +224,26 @@ spec:
                     - Port
                     - Reported
                     type: string
+                  state:
+                    description: |-
+                      PerRank, with a template: the volume that has a pod's state directory, its versions, and the copies that it keeps
+                      for other pods. Absent means the node's disk, with no limit.
+                    properties:
+                      maxSize:
+                        description: >-
+                          The size of the volume, such as 10Gi. A version or a copy that would not fit is
+                          refused.
+                        maxLength: 16
+                        pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$
+                        type: string
+                      medium:
+                        default: Disk
+                        description: Disk or Memory. What is in Memory counts against the container's limit.
+                        enum:
+                        - Disk
+                        - Memory
+                        type: string
+                    type: object
                   stopGraceSeconds:
                     default: 30
                     description: From SIGTERM to SIGKILL on a planned change or an announced eviction.
@@ -4441,6 +4461,9 @@ spec:
             - fieldPath: .process.check
               message: process.check needs a template
               rule: "!has(self.process.check) || has(self.template)"
+            - fieldPath: .process.state
+              message: process.state needs a template, and mode PerRank
+              rule: "!has(self.process.state) || has(self.template) && self.process.mode == 'PerRank'"
             - fieldPath: .process.launcher
               message: process.launcher is only for mode PerRank
               rule: "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank'"

@@ -17,17 +17,18 @@ use axum::{
     routing::{get, post},
 };
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::{sync::oneshot, time::timeout};
 
 use super::{
     Agent, Session,
     session::{HeldGrant, Usage},
+    state::Commit,
 };
 use crate::{
     http::{Body, Parsed, Path, Query, keep_connection},
     protocol::{
-        Checkpoint, Code, Document, Duty, GlobalState, LocalAssignment, LocalGrant, Mode, Problem, ShardId, Token,
-        limits,
+        Checkpoint, Code, Committed, Document, Duty, GlobalState, LocalAssignment, LocalGrant, Mode, Problem, ShardId,
+        Token, limits,
     },
 };
 
@@ -47,6 +48,7 @@ pub(super) fn router(agent: Arc<Agent>, secret: &str) -> Router {
         .route("/shards/{id}/checkpoint", get(checkpoint).put(store_checkpoint).post(store_checkpoint))
         .route("/state", get(state).put(publish_state).post(publish_state))
         .route("/shards/{id}/permit", post(take_permit))
+        .route("/state-directory/commit", post(commit))
         .merge(reports::routes());
     Router::new()
         .nest(&format!("/{secret}"), routes)
@@ -76,6 +78,13 @@ struct Confirm {
     /// It will say when the work runs.
     #[serde(default)]
     starting: bool,
+}
+
+#[derive(Deserialize)]
+struct Wait {
+    /// For a second pod to have the version.
+    #[serde(default)]
+    wait: bool,
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Target {
@@ -113,6 +122,16 @@ async fn assignment(
     let version = published.borrow().as_ref().map_or(0, |it| it.version);
     let current = agent.with(|session| LocalAssignment::of(session, version, Instant::now()));
     current.map(Json).ok_or_else(|| Code::Unavailable.because("the agent is not registered"))
+}
+
+async fn commit(State(agent): Shared, Query(Wait { wait }): Query<Wait>) -> Result<Json<Committed>, Problem> {
+    if agent.with(|session| session.activity.running_epoch.is_none()) {
+        return Err(Code::Forbidden.because("only ranks that the agent runs have a state directory"));
+    }
+    let (answer, answered) = oneshot::channel();
+    // If the loop has ended, the answer is dropped with the request.
+    let _ = agent.commits.send(Commit { waits: wait, answer }).await;
+    answered.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the agent is shutting down"))).map(Json)
 }
 
 async fn confirm(

@@ -12,16 +12,13 @@ pub struct Environment {
     pub agent_url: String,
     /// For the files that are shared with the processes.
     pub directory: PathBuf,
+    /// For what the pod's ranks keep from one epoch to the next.
+    pub state_directory: PathBuf,
     pub first_master_port: u16,
     pub ports: Arc<Ports>,
 }
 
 impl Environment {
-    /// For what the pod's ranks keep from one epoch to the next.
-    pub fn state_directory(&self) -> PathBuf {
-        self.directory.join("state")
-    }
-
     pub fn variables(&self, assignment: &Assignment) -> Variables {
         vec![
             ("EC_CLUSTER", self.cluster.clone()),

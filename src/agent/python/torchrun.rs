@@ -21,7 +21,7 @@ pub fn lasting_variables(process: ProcessSettings, environment: &Environment, lo
     let error_file = environment.directory.join(format!("error-{local_rank}.json"));
     let mut variables = vec![
         ("LOCAL_WORLD_SIZE", local_size.to_string()),
-        ("EC_STATE_DIR", environment.state_directory().display().to_string()),
+        ("EC_STATE_DIR", environment.state_directory.display().to_string()),
         ("ROLE_NAME", "default".into()),
         ("TORCHELASTIC_RUN_ID", environment.cluster.clone()),
         // Restarts are limited by failure tolerance, not by their number.

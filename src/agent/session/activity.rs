@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{RankReports, progress::Progress};
-use crate::protocol::{Epoch, Load, ProcessFailure, Revision, limits};
+use crate::protocol::{DirectoryReport, Epoch, Load, ProcessFailure, Revision, limits};
 
 #[derive(Default)]
 pub struct Activity {
@@ -17,6 +17,7 @@ pub struct Activity {
     pub ranks: RankReports,
     /// PerRank: the ranks that run have asked for the whole stop grace after a failure too.
     pub saves_on_failure: bool,
+    pub directory: DirectoryReport,
     pub load: Option<Load>,
     pub metrics: BTreeMap<String, f64>,
     /// Those that the operator has yet to store.

@@ -21,6 +21,10 @@ impl RankReports {
         self.report.cold_start = Some(why);
     }
 
+    pub fn has_stepped(&self) -> bool {
+        self.first_step_at.is_some()
+    }
+
     pub fn close(&mut self) {
         self.is_open = false;
     }

@@ -137,8 +137,9 @@ impl Link {
     pub fn handle_failure(&mut self, attempt: &Attempt, now: Instant) {
         if attempt.number == self.attempts && self.waiting {
             self.fail(now);
-            (self.next, self.waiting) =
-                (now + (self.retry_interval() / 5 * self.failures).min(self.retry_interval()), false);
+            // The first call again goes at once: a dropped connection alone can make the operator give up on a rank.
+            let pauses = self.failures - u32::from(self.crowd.is_none());
+            (self.next, self.waiting) = (now + (self.retry_interval() / 5 * pauses).min(self.retry_interval()), false);
         }
     }
 

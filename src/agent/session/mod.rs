@@ -32,8 +32,8 @@ pub use self::{
     self_renewal::{LeaseRead, Sighting},
 };
 use crate::protocol::{
-    Action, Answer, CHECK_FAILED, CheckpointTrouble, Code, Duty, GroupState, Heartbeat, Mode, OfferCheckpoints,
-    Problem, ProcessFailure, ProcessSettings, Register, RunId, ShardId, Unregister,
+    Action, Answer, CHECK_FAILED, CheckpointTrouble, Code, DirectoryReport, Duty, GroupState, Heartbeat, Mode,
+    OfferCheckpoints, Problem, ProcessFailure, ProcessSettings, Register, RunId, ShardId, Unregister,
 };
 
 /// How long to keep trying to unregister, with no checkpoint to hand in. Without it the grants wait for proof, or for
@@ -299,6 +299,7 @@ impl Session {
             self.self_renewer.deadline(now),
             self.lease.deadline(now),
             self.notice_end.filter(|_| !self.is_departing()),
+            self.departs_by().filter(|_| self.hands_on_state(now)),
         ])
     }
 
@@ -355,13 +356,24 @@ impl Session {
         self.abandon(now);
     }
 
+    /// Whether a departure waits for a state directory to reach its heir, which it does for its grace at most.
+    fn hands_on_state(&self, now: Instant) -> bool {
+        let Some(assignment) = self.lease.assignment().filter(|_| self.stage == Stage::Member) else { return false };
+        let (DirectoryReport { peer, has_files, has_version, .. }, orders) =
+            (&self.activity.directory, assignment.directories.as_deref());
+        let has_own = peer.is_some() && (*has_files || *has_version) && !orders.is_some_and(|it| it.settled);
+        (has_own || orders.is_some_and(|it| !it.receive.is_empty()))
+            && !matches!(assignment.group, GroupState::Succeeded | GroupState::Failed)
+            && self.departure.as_ref().is_some_and(|(it, deadline)| it.failure.is_none() && now < *deadline)
+    }
+
     /// Takes the steps that wait for work to end.
     fn move_on(&mut self, busy: bool, now: Instant) {
         if !self.lease.holding().is_empty() || self.activity.running_epoch.is_some() {
             return;
         }
         self.stage = match (self.stage, self.is_departing()) {
-            (_, true) if busy => return,
+            (_, true) if busy || self.hands_on_state(now) => return,
             (Stage::Dismissed | Stage::Unregistering { .. }, _) if self.has_more_to_offer(now) => return,
             (Stage::Dismissed, true) => Stage::Done,
             // A registration may be under way, but one that holds nothing is not worth waiting for.
@@ -407,6 +419,7 @@ impl Session {
                 .map(|(application, assignment)| application.preparing(assignment))
                 .unwrap_or_default(),
             peer_port: self.peer_port,
+            directory: Some(&self.activity.directory).filter(|it| it.peer.is_some()).cloned().map(Box::new),
             ..Heartbeat::default()
         }
     }

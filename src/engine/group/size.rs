@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use crate::{
     engine::{Cluster, Stability, Tick, ledger::Member},
-    protocol::WorkerState,
+    protocol::{Mode, WorkerState},
 };
 
 #[derive(Default)]
 pub(in crate::engine) struct Sizing {
     window: Option<Window>,
+    resized: Option<Instant>,
     places_held_since: Option<Instant>,
 }
 
@@ -38,6 +39,11 @@ impl Headcount {
 }
 
 impl Sizing {
+    pub fn note_resize(&mut self, now: Instant) {
+        self.resized = Some(now);
+        self.extend_window(now);
+    }
+
     /// Notes a join or a resize.
     pub fn extend_window(&mut self, now: Instant) {
         self.window.get_or_insert(Window { first: now, last: now }).last = now;
@@ -130,7 +136,11 @@ impl Sizing {
         self.window = self.window.or(Some(Window { first: tick.now, last: tick.now })).filter(|_| pending);
         let (Some(Window { first, last }), settings) = (self.window, &cluster.settings) else { return false };
         let all_here = || cluster.members.count(Member::is_staying) >= settings.size_for(cluster.expected_pods());
-        let quiet = (!running && all_here()) || tick.reached(last + settings.stability.window);
+        let window = settings.stability.window;
+        // Once a job's last missing pod is here nobody else can come, and only another resize is worth waiting for.
+        let is_job = settings.process.mode == Mode::PerRank && cluster.has_template();
+        let mut is_complete = || is_job && all_here() && self.resized.is_none_or(|at| tick.reached(at + window));
+        let quiet = (!running && all_here()) || is_complete() || tick.reached(last + window);
         settings.is_suspended() || (quiet && !unready()) || tick.reached(first + settings.stability.max_wait)
     }
 

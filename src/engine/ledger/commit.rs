@@ -62,7 +62,8 @@ impl Commit {
         };
         let same_work = |last: &Ledger| {
             (&last.group, &last.role, &last.shards) == (&ledger.group, &ledger.role, &ledger.shards)
-                && (&last.state, &last.permits) == (&ledger.state, &ledger.permits)
+                && (&last.state, &last.permits, &last.directories)
+                    == (&ledger.state, &ledger.permits, &ledger.directories)
         };
         let only_joins = !tick.events().is_empty() && tick.events().iter().all(is_join);
         self.batching = only_joins && self.written().next().is_some_and(same_work) && {

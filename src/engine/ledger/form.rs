@@ -45,7 +45,8 @@ macro_rules! in_containers {
 in_containers! {
     Sharding: wire::Sharding, GlobalState: wire::GlobalState, Failure: wire::Failure, Verdict: wire::Verdict,
     Rescale: wire::Rescale, Capability: wire::Capability, Receipt: super::Receipt,
-    CheckpointTrouble: wire::CheckpointTrouble, OperatorLease: wire::OperatorLease, AvoidedNode: wire::AvoidedNode
+    CheckpointTrouble: wire::CheckpointTrouble, OperatorLease: wire::OperatorLease, AvoidedNode: wire::AvoidedNode,
+    Peer: wire::Peer
 }
 
 fn five() -> u32 {
@@ -58,7 +59,8 @@ fn is_five(number: &u32) -> bool {
 
 forms! {
     "wire::WorkerState" => enum WorkerState { Joining, Active, Leaving, Failed, Spare }
-    "wire::Capability" => enum Capability { Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher }
+    "wire::Capability" => enum Capability { Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher, StateDirectory }
+    "wire::Peer" => struct Peer { port: u16, key: wire::PeerKey }
     "wire::CheckpointTrouble" => enum CheckpointTrouble { Unwritable, TooLarge, Unwatched }
     "wire::Mode" => enum Mode { PerWorker, PerRank, PerShard }
     "wire::Readiness" => enum Readiness { Started, Port, Reported }

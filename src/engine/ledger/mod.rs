@@ -5,6 +5,7 @@
 
 mod codec;
 mod commit;
+mod directory;
 mod form;
 mod grant;
 mod pace;
@@ -27,10 +28,11 @@ pub use self::codec::{DecodeError, FORMAT_VERSION};
 use self::slots::{SerialTable, SlotTable};
 pub(super) use self::{
     commit::Commit,
+    directory::{Directory, Link, Stage},
     grant::{Grant, Lapsed},
     pace::Pace,
     slots::{Slot, Slots},
-    table::{KeptTable, MemberTable, ShardSet, ShardTable},
+    table::{DirectoryTable, KeptTable, MemberTable, ShardSet, ShardTable},
     view::View,
 };
 use super::Receipt;
@@ -106,6 +108,8 @@ pub(super) struct Ledger {
     pub best_step: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pace: Pace,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directories: DirectoryTable,
     #[serde(default, skip_serializing_if = "is_default", with = "As::<Vec<form::AvoidedNode>>")]
     pub avoided: Vec<AvoidedNode>,
     /// The shards that fail wherever they are tried.
@@ -307,8 +311,8 @@ impl Ledger {
         self.all_slots().iter().for_each(|(pod, _)| slots.remove(pod));
         self.set_slots(slots);
         let group = Group { epoch: self.group.epoch, original: self.group.original, ..Group::default() };
-        let (members, role) = Default::default();
-        Self { hold: Some(Hold::Lost), hold_countdown: None, members, group, role, ..self }
+        let (members, role, directories) = Default::default();
+        Self { hold: Some(Hold::Lost), hold_countdown: None, members, group, role, directories, ..self }
     }
 
     pub fn grants(&self) -> impl Iterator<Item = (Duty, Grant)> {

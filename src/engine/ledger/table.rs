@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Member, MemberId, Shard};
+use super::{Directory, Member, MemberId, Shard};
 use crate::{
     engine::Map,
     protocol::{Checkpoint, ShardId},
@@ -22,6 +22,7 @@ pub(in crate::engine) struct Table<T: Eq>(Arc<T>);
 pub(in crate::engine) type MemberTable = Table<Map<MemberId, Member>>;
 pub(in crate::engine) type ShardTable = Table<Vec<Shard>>;
 pub(in crate::engine) type KeptTable = Table<BTreeMap<ShardId, Checkpoint>>;
+pub(in crate::engine) type DirectoryTable = Table<BTreeMap<MemberId, Directory>>;
 pub(in crate::engine) type ShardSet = Table<BTreeSet<ShardId>>;
 
 impl<T: Eq> Deref for Table<T> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::{Ledger, Member, MemberId, Outcome, Record, Run, routes::Changes};
 use crate::{
     engine::Map,
-    protocol::{Assignment, Duty, Grant, GroupState, PodUid, Preparation, Problem, Revision, Routes, RunId},
+    protocol::{
+        Assignment, Duty, Grant, GroupState, PodUid, Preparation, Problem, Revision, Routes, RunId, is_default,
+    },
 };
 
 pub(in crate::engine) struct View {
@@ -80,6 +82,7 @@ fn assignments(ledger: &Ledger) -> Map<MemberId, Assignment> {
             (Some(Outcome::Failed(_)), _) => GroupState::Failed,
             (None, Run::Stopping(stop)) if stop.abort => GroupState::Aborting,
             (None, Run::Stopping(_)) => GroupState::Stopping,
+            (None, Run::Running) if ledger.awaited_directory().is_some() => GroupState::Waiting,
             // Rank 0 starts with its term in hand, so that it can publish the global state at once.
             (None, Run::Running) if coordinator.as_ref().is_some_and(|it| it.term.is_some()) => GroupState::Running,
             (None, _) => GroupState::Waiting,
@@ -112,6 +115,9 @@ fn assignments(ledger: &Ledger) -> Map<MemberId, Assignment> {
     }
     for (shard, next) in ledger.shards.numbered().filter_map(|(id, shard)| Some((id, shard.incoming()?))) {
         all.entry(next.to).and_modify(|assignment| assignment.prepare.push(Preparation { shard, since: next.since }));
+    }
+    for (id, orders) in ledger.directory_orders().into_iter().filter(|(_, orders)| !is_default(orders)) {
+        all.entry(id).and_modify(|assignment| assignment.directories = Some(orders.into()));
     }
     all
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A living agent has dialled again by then.
-const REDIAL: Duration = Duration::from_millis(200);
+const REDIAL: Duration = Duration::from_millis(60);
 
 /// The last death that was presumed, until the kubelet says what happened.
 pub(super) struct Presumed {

@@ -3,6 +3,7 @@
 //! One death makes many processes fail, and the dead worker is usually the last to be heard of. So a group stop stays
 //! open until every member has stopped or is gone, and only then is its first cause charged, once.
 
+mod directories;
 mod disconnects;
 mod goodput;
 mod reports;
@@ -29,16 +30,19 @@ pub(super) struct Ranks {
     finishing_since: Option<Instant>,
     reports: reports::Reports,
     goodput: goodput::Goodput,
+    directories: directories::Directories,
 }
 
 impl Ranks {
     pub fn open(ledger: &Ledger) -> Self {
         let stop = if let Run::Stopping(stop) = &ledger.group.run { Some(stop.clone()) } else { None };
-        Self { stop, goodput: goodput::Goodput::open(ledger), ..Self::default() }
+        let (goodput, directories) = (goodput::Goodput::open(ledger), directories::Directories::open(ledger));
+        Self { stop, goodput, directories, ..Self::default() }
     }
 
     pub fn store(&self, ledger: &mut Ledger) {
         self.goodput.store(ledger);
+        self.directories.store(ledger);
         if let Some(stop) = &self.stop {
             ledger.group.run = Run::Stopping(stop.clone());
         }
@@ -108,6 +112,7 @@ impl Ranks {
             steps.into_iter().for_each(|steps| self.goodput.count(report.epoch, steps, tick.now));
             self.goodput.note_news(tick);
         }
+        heartbeat.directory.iter().for_each(|report| self.directories.take_report(id, report, cluster, tick));
         let idle_at = heartbeat.running_epoch.is_none().then_some(heartbeat.revision);
         if self.idle_at.insert(id, idle_at).flatten() != idle_at && self.is_stopping() {
             tick.repeat();
@@ -155,7 +160,9 @@ impl Ranks {
         }
     }
 
-    pub fn follow_progress(&mut self, cluster: &Cluster, tick: &mut Tick) {
+    /// Follows what this pass has made of the group.
+    pub fn follow_group(&mut self, cluster: &Cluster, tick: &mut Tick) {
+        self.directories.follow(self.stop.is_some(), cluster, tick);
         self.goodput.refresh(&self.reports, cluster, tick);
     }
 

@@ -75,9 +75,7 @@ impl Drain {
 }
 
 /// Whether the group is short of a worker whose pod is on its way.
-fn expects_newcomer(cluster @ Cluster { settings, pods, members, group, .. }: &Cluster) -> bool {
-    let stuck = pods.live().filter(|pod| pod.gated || pod.trouble.is_some()).count() as u32;
-    let coming = if group.has_ended() { 0 } else { cluster.expected_pods().saturating_sub(stuck) };
+fn expects_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
     let fit = members.select(Member::is_active).into_iter().filter(|id| cluster.is_fit(*id)).count();
-    settings.size_for(coming.max(members.count(Member::is_staying))) as usize > fit
+    settings.size_for(cluster.coming_pods().max(members.count(Member::is_staying))) as usize > fit
 }

@@ -182,6 +182,8 @@ impl Status<'_> {
             (waiting, "Checking", format!("{} runs process.check after its failure", member.worker))
         } else if ledger.group.is_idle() {
             (waiting, "BackOff", "waiting before the next restart".into())
+        } else if let Some(it) = ledger.awaited_directory() {
+            (Phase::Rescaling, "CopyingState", format!("waiting for the state directory of {}", it.worker))
         } else if ledger.hold.is_some() {
             (Phase::Pending, "EarlierLeases", "waiting for any leases from before this ledger to run out".into())
         } else if shards.count != count {

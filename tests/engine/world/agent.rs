@@ -86,7 +86,7 @@ impl World {
             run_id: life.to_string().into(),
             started_at: Some(self.time()),
             sidecar: self.sidecars,
-            capabilities: [Capability::SelfRenewal, Capability::CheckpointFiles]
+            capabilities: [Capability::SelfRenewal, Capability::CheckpointFiles, Capability::StateDirectory]
                 .into_iter()
                 .chain(self.with_checks.then_some(Capability::Check))
                 .collect(),
@@ -123,6 +123,8 @@ impl World {
         let Some(agent) = self.agent(pod) else { return };
         let (life, now) = (agent.life, agent.clock.read(time));
         let next_start = agent.supervision.supervise(&mut agent.session, &mut agent.processes, now).unwrap();
+        self.follow_directory(pod);
+        let agent = self.agent(pod).expect("it was just there");
         let call = agent.session.poll_call(!agent.processes.is_empty(), now);
         let read = agent.session.poll_read(now);
         if let Some(code) = agent.session.exit_code() {

@@ -9,6 +9,7 @@ mod availability;
 mod calls;
 mod checks;
 mod clock;
+mod disks;
 mod kubelet;
 mod leader;
 mod network;
@@ -33,6 +34,7 @@ use self::{
     saves::Saves,
 };
 pub use self::{
+    disks::{Disk, Files},
     kubelet::{Defect, Nodes},
     network::{Network, Node},
     processes::{Behaviour, Run},
@@ -73,6 +75,10 @@ pub struct World {
     /// Pods may not read the operator's Lease.
     pub no_api_tokens: bool,
     pub api: Api,
+    /// Of the pods that have used their state directories.
+    pub disks: BTreeMap<PodId, Disk>,
+    /// How long a copy of one takes.
+    pub copy_seconds: f64,
     /// As in a cluster of thousands: heartbeats are held for longer, and a new leader waits for its list of pods.
     pub crowded: bool,
     /// Every process that was ever started.
@@ -132,6 +138,8 @@ impl World {
             largest: 4,
             sidecars: false,
             no_api_tokens: false,
+            disks: BTreeMap::new(),
+            copy_seconds: 0.1,
             crowded: false,
             api: Api::default(),
             runs: Vec::new(),
