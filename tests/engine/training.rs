@@ -44,9 +44,9 @@ fn a_dropped_connection_and_a_failing_peer_restart_the_ranks_before_the_kubelet_
     assert_eq!(world.summary().failures.last.unwrap().reason, FailureReason::HeartbeatLost);
 
     world.run_for(7.0);
-    let (failures, epoch) = (world.summary().failures, world.epoch());
+    let (failures, rescales) = (world.summary().failures, world.summary().rescales);
     let cause = failures.last.unwrap();
-    assert_eq!((failures.total, epoch), (1, Epoch(2)));
+    assert_eq!((failures.total, rescales.iter().any(|it| it.kind == RescaleKind::Restart)), (1, false));
     assert_eq!((cause.worker, cause.reason, cause.exit_code), (name, FailureReason::ContainerEnded, Some(137)));
 }
 
