@@ -61,9 +61,10 @@ def assert_ends_as_if_undisturbed(run):
     assert max(float(it.error) for it in run.notes("done")) < 1e-5
 
 
-def test_ddp_loses_no_step_to_a_kill_at_any_moment_or_to_a_planned_change(train, python):
+@pytest.mark.parametrize("directory", [None, pytest.param("checkpoints", marks=pytest.mark.long)])
+def test_ddp_loses_no_step_to_a_kill_at_any_moment_or_to_a_planned_change(train, python, directory):
     kills = ["kill-backward-4-0", "kill-optimizer-7-1"]
-    run = train("ddp", 20, NEVER, cues=[*kills, "wait-5", "wait-10", "wait-13"])
+    run = train("ddp", 20, NEVER, directory, cues=[*kills, "wait-5", "wait-10", "wait-13"])
     waiting(run, 5, size=2)
     run.touch("kill-restore-0-1")
     (run.directory / "wait-5").unlink()
@@ -71,16 +72,94 @@ def test_ddp_loses_no_step_to_a_kill_at_any_moment_or_to_a_planned_change(train,
     evicted, _ = waiting(run, 10, size=2)
     os.kill(int(evicted.agent), signal.SIGTERM)
     old = waiting(run, 13, size=2)
-    run.edit(template=template(python, "ddp", 20, NEVER, NEW="1"))
+    run.edit(template=template(python, "ddp", 20, NEVER, directory, NEW="1"))
 
     assert_ends_as_if_undisturbed(run)
     assert not list(run.directory.glob("kill-*"))
     assert not {it.agent for it in old} & {it.agent for it in run.notes("done")}
     finished = {(int(it.step), it.epoch) for it in run.notes("step")}
     assert sorted(step for step, _ in finished) == list(range(1, 21))
-    assert sorted(os.listdir(run.directory / "checkpoints")) == ["step-13", "step-20"]
+    assert max(int(it.held) for it in run.notes("start")) == 1
+    if directory:
+        assert sorted(os.listdir(run.directory / directory)) == ["step-13", "step-20"]
 
 
+class Epochs:
+    """Follows a sharded job from one restart to the next."""
+
+    def __init__(self, run, size):
+        self.run, self.ranks = run, []
+        self.next(size)
+
+    def next(self, size):
+        """Waits for a later epoch of this size to commit. Returns how many steps were lost."""
+        after = int(self.ranks[0].epoch) if self.ranks else 0
+
+        def find():
+            notes = [it for it in self.run.notes("start") if int(it.epoch) > after]
+            ranks = [it for it in notes if it.epoch == notes[-1].epoch]
+            is_safe = len(ranks) == size and self._copied(ranks) > int(ranks[0].step)
+            return is_safe and (sorted(ranks, key=lambda it: it.rank), notes)
+
+        earlier, (self.ranks, starts) = self.ranks, wait_for(find, PATIENCE)
+        assert not earlier or int(self.ranks[0].step) >= self._copied(earlier)
+        steps = self.run.notes("step")
+        return sum(
+            max((int(it.step) for it in steps if int(it.epoch) < epoch), default=0) - began
+            for epoch, began in {(int(it.epoch), int(it.step)) for it in starts}
+        )
+
+    def _copied(self, ranks):
+        """The last step that each of their pods has had copied."""
+        notes = self.run.notes("copied")
+        steps = [{int(it.step) for it in notes if it.pid == rank.pid} for rank in ranks]
+        return max(set.intersection(*steps), default=0)
+
+
+def test_fsdp_needs_no_disk_for_a_new_template_or_a_kill_during_a_commit(train, python):
+    job = ["fsdp", 10**6, 1, None]
+    run = train(*job, cues=["slow-0"])
+    epochs = Epochs(run, size=2)
+    old = {it.agent for it in epochs.ranks}
+    run.edit(template=template(python, *job, NEW="1"))
+    assert epochs.next(size=2) == 0
+    assert not old & {it.agent for it in epochs.ranks}
+
+    run.touch("kill-written-next-0")
+    epochs.next(size=2)
+    run.touch("finish")
+    os.kill(int(epochs.ranks[1].pid), signal.SIGTERM)
+    assert_ends_as_if_undisturbed(run)
+
+
+@pytest.mark.long
+def test_fsdp_needs_no_disk_for_a_resize_an_eviction_or_a_kill_right_after_one(train, python):
+    job = ["fsdp", 10**6, 1, None]
+    run = train(*job, cues=["slow-0"])
+    epochs = Epochs(run, size=2)
+    run.edit(replicas=3)
+    assert epochs.next(size=3) == 0
+    run.edit(replicas=2)
+    assert epochs.next(size=2) == 0
+    os.kill(int(epochs.ranks[0].agent), signal.SIGTERM)
+    assert epochs.next(size=2) == 0
+
+    run.touch("kill-restore-0-0")
+    run.touch("kill-copied-next-1")
+    epochs.next(size=2)
+    run.touch("kill-start-0-0")
+    run.edit(template=template(python, *job, NEW="1"))
+    epochs.next(size=2)
+
+    run.touch("finish")
+    os.kill(int(epochs.ranks[1].agent), signal.SIGKILL)
+    assert_ends_as_if_undisturbed(run)
+    assert not list(run.directory.glob("kill-*"))
+    # Three saves of three ranks, at the very most.
+    assert max(int(it.held) for it in run.notes("start")) <= 9
+
+
+@pytest.mark.long
 def test_fsdp_loses_nothing_to_a_resize_and_resumes_from_disk_when_every_pod_dies(train):
     run = train("fsdp", 10**6, 1, cues=["slow-0"])
     wait_for(lambda: run.notes("step"), PATIENCE)
