@@ -129,6 +129,13 @@ def test_with_no_directory_the_newest_pod_wins_and_a_damaged_one_is_passed_over(
     assert "damaged" in last.output
 
 
+def test_pods_that_came_to_one_step_by_different_ways_all_get_one_state(run):
+    run("train('ddp', 3, 3600, None)", size=2, pods="ab")
+    run("Noise.draw = lambda _: torch.ones(4); train('ddp', 3, 3600, None)", size=1, pods="c")
+    last = run("train('ddp', 6, 3600, None)", size=3, pods="cab")
+    assert (last.began, last.is_right) == ({3}, True)
+
+
 def test_a_pod_keeps_only_the_newest_whole_step_of_those_it_inherits(run, inherit, tmp_path):
     for steps, pod in [(3, "a"), (6, "b"), (9, "c")]:
         run(f"train('ddp', {steps}, 3600, None)", size=1, pods=pod)
