@@ -61,7 +61,20 @@ def assert_ends_as_if_undisturbed(run):
     assert max(float(it.error) for it in run.notes("done")) < 1e-5
 
 
-@pytest.mark.parametrize("directory", [None, pytest.param("checkpoints", marks=pytest.mark.long)])
+def test_ddp_needs_no_disk_for_a_kill_or_a_new_template(train, python):
+    job = ["ddp", 9, NEVER, None]
+    run = train(*job, cues=["kill-backward-4-0", "wait-6"])
+    old = waiting(run, 6, size=2)
+    run.edit(template=template(python, *job, NEW="1"))
+
+    assert_ends_as_if_undisturbed(run)
+    assert not {it.agent for it in old} & {it.agent for it in run.notes("done")}
+    assert starts(run) == [(2, 0), (2, 3), (2, 6)]
+    assert max(int(it.held) for it in run.notes("start")) == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("directory", [None, "checkpoints"])
 def test_ddp_loses_no_step_to_a_kill_at_any_moment_or_to_a_planned_change(train, python, directory):
     kills = ["kill-backward-4-0", "kill-optimizer-7-1"]
     run = train("ddp", 20, NEVER, directory, cues=[*kills, "wait-5", "wait-10", "wait-13"])
@@ -98,21 +111,24 @@ class Epochs:
         def find():
             notes = [it for it in self.run.notes("start") if int(it.epoch) > after]
             ranks = [it for it in notes if it.epoch == notes[-1].epoch]
-            is_safe = len(ranks) == size and self._copied(ranks) > int(ranks[0].step)
+            is_safe = len(ranks) == size and self.copied(ranks) > int(ranks[0].step)
             return is_safe and (sorted(ranks, key=lambda it: it.rank), notes)
 
-        earlier, (self.ranks, starts) = self.ranks, wait_for(find, PATIENCE)
-        assert not earlier or int(self.ranks[0].step) >= self._copied(earlier)
+        ranks, starts = wait_for(find, PATIENCE)
+        assert not self.ranks or int(ranks[0].step) >= self.copied()
+        self.ranks = ranks
         steps = self.run.notes("step")
         return sum(
             max((int(it.step) for it in steps if int(it.epoch) < epoch), default=0) - began
             for epoch, began in {(int(it.epoch), int(it.step)) for it in starts}
         )
 
-    def _copied(self, ranks):
+    def copied(self, ranks=None):
         """The last step that each of their pods has had copied."""
         notes = self.run.notes("copied")
-        steps = [{int(it.step) for it in notes if it.pid == rank.pid} for rank in ranks]
+        steps = [
+            {int(it.step) for it in notes if it.pid == rank.pid} for rank in ranks or self.ranks
+        ]
         return max(set.intersection(*steps), default=0)
 
 
@@ -125,11 +141,10 @@ def test_fsdp_needs_no_disk_for_a_new_template_or_a_kill_during_a_commit(train, 
     assert epochs.next(size=2) == 0
     assert not old & {it.agent for it in epochs.ranks}
 
-    run.touch("kill-written-next-0")
-    epochs.next(size=2)
     run.touch("finish")
-    os.kill(int(epochs.ranks[1].pid), signal.SIGTERM)
+    run.touch("kill-written-next-0")
     assert_ends_as_if_undisturbed(run)
+    assert starts(run)[2:] == [(2, epochs.copied())]
 
 
 @pytest.mark.long

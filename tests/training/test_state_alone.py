@@ -98,6 +98,14 @@ def test_survivors_write_to_disk_where_there_is_no_state_directory(run):
     assert (alone.began, alone.is_right) == ({4}, True)
 
 
+def test_a_kill_in_the_optimizers_step_and_another_in_the_restore_lose_no_step(run):
+    job = "train('ddp', 8, 3600, None)"
+    assert run(job, "kill-optimizer-5-0", size=2, pods="ab").codes == [KILLED, 1]
+    assert run(job, "kill-restore-0-0", size=2, pods="cb").codes[0] == KILLED
+    last = run(job, size=2, pods="db")
+    assert (last.began, last.is_right) == ({5}, True)
+
+
 def test_sigterm_saves_a_rank_that_waits_for_a_silent_peer(run):
     code = """
 import kept, re
