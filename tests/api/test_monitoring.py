@@ -1,5 +1,6 @@
 """The dashboard's and the alerts' queries on real metrics, in a real Prometheus. And the logs."""
 
+import itertools
 import json
 import math
 import re
@@ -106,6 +107,30 @@ def test_every_alert_finds_its_trouble_and_no_other(operator, prometheus, create
 
     standby.terminate()
     wait_to_match(found, [("NoLeader", None)])
+
+
+def test_a_job_has_metrics_of_its_step_its_goodput_and_its_slow_rank(
+    operator, prometheus, create_for
+):
+    cluster = create_for(operator, process={"mode": "PerRank"}, replicas=3)
+    workers = cluster.form(3)
+    steps = itertools.count(1)
+
+    def metrics():
+        step = next(steps)
+        for worker in workers:
+            epoch, rank = worker.assignment.get("epoch", 0), worker.assignment.get("rank", 0)
+            report = {"rank": rank, "step": step, "busySeconds": 0.3 if rank == 2 else 0.1}
+            made = {"first": 0, "last": step, "milliseconds": step}
+            worker.extra = {"training": {"epoch": epoch, "steps": made, "ranks": [report]}}
+        names = "step", "goodput_ratio", "slowest_rank"
+        found = [
+            it["value"] for name in names for it in prometheus.query(f"elastic_cluster_{name}")
+        ]
+        return len(found) == len(names) and found
+
+    step, goodput, slowest = wait_for(metrics)
+    assert (0 < step < next(steps), 0 <= goodput <= 1, slowest) == (True, True, 2)
 
 
 def test_json_logs_have_one_object_a_line_and_name_the_cluster(operator, create_for, namespace):

@@ -108,3 +108,16 @@ def test_the_check_is_passed_on_so_that_the_kubelet_expands_nothing_in_it(create
 
     assert found["EC_CHECK"] == '["sh","-c","echo $$(date) $$$$"]'
     assert found["EC_CHECK_TIMEOUT_SECONDS"] == "9"
+
+
+def test_process_state_is_a_volume_of_that_size_and_medium(create):
+    process = {"mode": "PerRank", "state": {"maxSize": "1536Mi", "medium": "Memory"}}
+
+    spec = create(process=process).pod(0).get()["spec"]
+
+    work = spec["containers"][0]
+    path = variables(work)["EC_STATE_VOLUME"]
+    (mount,) = (it for it in work["volumeMounts"] if it["mountPath"] == path)
+    (volume,) = (it for it in spec["volumes"] if it["name"] == mount["name"])
+    assert volume["emptyDir"] == {"medium": "Memory", "sizeLimit": "1536Mi"}
+    assert variables(work)["EC_STATE_MAX_SIZE"] == "1536Mi"

@@ -202,6 +202,11 @@ WRONG = {
         for fault, it in [("no word", []), ("33 words", ["a"] * 33), ("a long word", ["a" * 2_049])]
     },
     "launcher outside PerRank": ("spec.process.launcher", manifest(process={"launcher": True})),
+    "state outside PerRank": ("spec.process.state", manifest(process={"state": {}})),
+    "a size that is none": (
+        "spec.process.state.maxSize",
+        manifest(process=PER_RANK | {"state": {"maxSize": "10 GB"}}),
+    ),
     "finish timeout outside PerRank": (
         "spec.tolerance.finishTimeoutSeconds",
         manifest(tolerance={"finishTimeoutSeconds": 1}),

@@ -64,3 +64,29 @@ def test_a_step_that_stops_rising_is_a_hang_and_a_slow_first_step_is_not(cluster
     last = status["failures"]["last"]
     assert (last["worker"], last["reason"]) == (victim.worker, "ProgressStalled")
     assert cluster.wait_for_ranks(2, after_epoch=victim.token)[1].pod == victim.pod
+
+
+def test_state_directories_pass_between_pods_after_a_kill_and_to_a_new_template(cluster, nodes):
+    def spec(version: str) -> dict:
+        it = manifests.ranks(2) | {"template": manifests.template("heir", VERSION=version)}
+        it["process"]["state"] = {"maxSize": "16Mi", "medium": "Memory"}
+        return it | {"minWorkers": 2}
+
+    def found(ranks: list[Run]) -> set[str]:
+        runs = [run for run in cluster.history().runs() if run.token == ranks[0].token]
+        return {
+            name for run in runs if run.duty.startswith("found") for name in run.given.split(",")
+        }
+
+    cluster.apply(spec("1"))
+    cluster.wait_for_pods(2)
+    _, victim = cluster.wait_for_ranks(2)
+
+    nodes.kill(cluster.namespace.pod(victim.pod))
+    second = cluster.wait_for_ranks(2, after_epoch=victim.token)
+    assert f"first-{victim.pod}" in found(second)
+
+    cluster.apply(spec("2"))
+    third = cluster.wait_for_ranks(2, after_epoch=second[0].token)
+    assert {rank.pod for rank in second}.isdisjoint(rank.pod for rank in third)
+    assert found(third) >= {f"first-{victim.pod}", *(f"last-{rank.pod}" for rank in second)}
