@@ -37,7 +37,7 @@ pub struct DirectoryReport {
     pub has_files: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub has_version: bool,
-    /// Of the orders in its assignment: those that it has carried out for good, and those that were refused.
+    /// Of the orders in its assignment: how the last attempt at each has ended.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outcomes: Vec<CopyOutcome>,
 }

@@ -107,6 +107,44 @@ fn a_copy_that_outlasts_the_grace_is_given_up_for_the_last_version() {
 }
 
 #[test]
+fn a_keeper_that_leaves_holds_on_to_its_copy_until_another_pod_has_one() {
+    for new_template in [false, true] {
+        let mut world = World::settled(job(3));
+        let (owner, pods) = (world.pod_of_rank(0), pods_that_run(&world));
+        world.commit(owner, 99);
+        world.run_for(2.0);
+        let keeper = pods.into_iter().find(|pod| !world.disk(*pod).copies.is_empty()).unwrap();
+        world.copy_seconds = 10.0;
+        if new_template {
+            world.edit(json!({"template": template("v2")}))
+        } else {
+            world.delete_pod(keeper)
+        }
+        world.run_until("the ranks have stopped", |world| world.alive().all(|run| run.epoch.0 > 1));
+        world.run_for(1.0);
+
+        world.kill_pod(owner);
+
+        world.run_for(40.0);
+        assert!(pods_that_run(&world).iter().any(|pod| world.disk(*pod).files.contains(&99)), "{new_template}");
+    }
+}
+
+#[test]
+fn the_last_pod_of_a_selector_waits_for_its_successor() {
+    let mut spec = job(1);
+    (spec["template"], spec["replicas"], spec["selector"]) =
+        (json!(null), json!(null), json!({"matchLabels": {"a": "b"}}));
+    let mut world = World::settled_with(spec, |world| world.deployment = 1);
+    let pod = world.pod_of_rank(0);
+    (world.deployment, _) = (0, world.disk(pod).files.insert(99));
+    world.delete_pod(pod);
+    world.run_for(5.0);
+    world.deployment = 1;
+    assert_eq!(found_by_next_ranks(&mut world), Files::from([99]));
+}
+
+#[test]
 fn an_heir_with_a_full_disk_is_passed_over() {
     for full in [0, 1] {
         let mut world = with_files(3, |_| {});

@@ -44,7 +44,7 @@ impl Supervisor for PerRank {
         let start = Some((session.run_id(), epoch));
         let may_start =
             group == GroupState::Running && start != self.started && session.lease.stop_all_by(now).is_none();
-        if let Some(rank) = assignment.rank.filter(|_| may_start) {
+        if let Some(rank) = assignment.rank.filter(|_| may_start && !session.activity.is_inheriting) {
             debug!("epoch {epoch}: starting as rank {rank} of {}", assignment.world_size);
             let copies = workload.copies(&assignment);
             *self = Self { started: start, alive: copies, ..Self::default() };

@@ -51,7 +51,7 @@ fn roots(children: &mut HashMap<Pid, Vec<Process>>, spared: Spared) -> Vec<Proce
     let mut roots = children.remove(&Pid::this()).unwrap_or_default();
     roots.retain(|child| !pids.contains(&child.pid));
     if matches!(spared, Spared::Alone(_)) {
-        roots.extend(pids.iter().filter_map(|pid| children.remove(pid)).flatten());
+        roots.extend(pids.iter().filter_map(|pid| children.remove(pid)).flatten().filter(|it| !it.is_zombie));
     }
     roots
 }
@@ -129,6 +129,8 @@ struct Process {
     /// With that of the children that it has waited for.
     cpu_time: Duration,
     is_loader: bool,
+    /// A server may never collect what its imports have started.
+    is_zombie: bool,
     survives_sigterm: bool,
 }
 
@@ -156,6 +158,7 @@ fn children_by_parent() -> HashMap<Pid, Vec<Process>> {
             pid: Pid::from_raw(stat.pid),
             cpu_time,
             is_loader: stat.comm == "pt_data_worker",
+            is_zombie: stat.state == 'Z' && stat.num_threads <= 1,
             survives_sigterm,
         };
         children.entry(Pid::from_raw(stat.ppid)).or_default().push(process);

@@ -18,6 +18,8 @@ pub struct Activity {
     /// PerRank: the ranks that run have asked for the whole stop grace after a failure too.
     pub saves_on_failure: bool,
     pub directory: DirectoryReport,
+    /// The agent is at work in the state directory, so no ranks may start.
+    pub is_inheriting: bool,
     pub load: Option<Load>,
     pub metrics: BTreeMap<String, f64>,
     /// Those that the operator has yet to store.

@@ -27,11 +27,14 @@ use tracing::warn;
 
 pub use self::store::Store;
 use self::{inbox::Inbox, store::Version};
-use super::Session;
+use super::{Session, session::earliest};
 use crate::protocol::{Code, Committed, CopyId, CopyOutcome, DirectoryOrders, DirectoryReport, Problem, SendOrder};
 
 /// After a version could not be sent, and no newer one has been made.
 const SEND_AGAIN: Duration = Duration::from_secs(10);
+
+/// How long a commit waits to hear where its version is to go.
+const ORDER_WAIT: Duration = Duration::from_secs(10);
 
 /// A process asks for a version.
 pub struct Commit {
@@ -53,7 +56,7 @@ pub struct StateDirectory {
     making: Option<BoxFuture<'static, Made>>,
     sending: Option<Sending>,
     /// The commits that wait for their version, or a later one, to be copied.
-    waiting: VecDeque<(u64, Commit)>,
+    waiting: VecDeque<(u64, Instant, Commit)>,
     /// Of the orders to inherit. It is absent while one is carried out.
     inherited: BTreeMap<CopyId, Option<CopyOutcome>>,
     /// Whether the directory has anything in it. It is looked at while no ranks run.
@@ -101,16 +104,18 @@ impl StateDirectory {
         }
         self.receive(&orders, ranks_run);
         let next = self.send(orders.send, now);
-        self.answer_waiting(orders.alone || self.inbox.is_none() || !has_version);
+        let in_vain = orders.alone || self.inbox.is_none() || !has_version;
+        let patience = self.answer_waiting(in_vain, now);
 
         let sent = self.sending.iter().filter_map(|Sending { order, result, .. }| {
-            let refusal = result.as_ref()?.0.clone().err();
-            (order.last || refusal.is_some()).then_some(CopyOutcome { copy: order.copy, last: order.last, refusal })
+            Some(CopyOutcome { copy: order.copy, last: order.last, refusal: result.as_ref()?.0.clone().err() })
         });
         let outcomes = sent.chain(self.inherited.values().flatten().cloned()).collect();
         let peer = self.inbox.as_ref().map(|it| it.peer.clone());
         session.activity.directory = DirectoryReport { peer, has_files, has_version, outcomes };
-        next
+        let is_inheriting = !ranks_run && self.making.is_some();
+        let was_inheriting = std::mem::replace(&mut session.activity.is_inheriting, is_inheriting);
+        earliest([next, patience, (was_inheriting && !is_inheriting).then_some(now)])
     }
 
     /// Waits for a request, or for work to end, and takes it in. Cancelling it loses nothing.
@@ -188,7 +193,7 @@ impl StateDirectory {
                 let _ = commit.answer.send(Err(Code::StateRefused.because(format!("{error:#}"))));
             }
             Made::Committed(commit, Ok(version)) => match self.publish(version, false) {
-                Some(number) if commit.waits => self.waiting.push_back((number, commit)),
+                Some(number) if commit.waits => self.waiting.push_back((number, Instant::now(), commit)),
                 version => _ = commit.answer.send(Ok(Committed { version, copied: false })),
             },
             Made::Inherited(copy, result) => {
@@ -208,15 +213,18 @@ impl StateDirectory {
         self.latest.as_ref().map(|_| self.versions)
     }
 
-    fn answer_waiting(&mut self, in_vain: bool) {
-        self.waiting.retain(|(_, commit)| !commit.answer.is_closed());
-        if in_vain {
+    /// Returns when to call again.
+    fn answer_waiting(&mut self, in_vain: bool, now: Instant) -> Option<Instant> {
+        self.waiting.retain(|(.., commit)| !commit.answer.is_closed());
+        let deadline = self.waiting.front().filter(|_| self.sending.is_none()).map(|(_, since, _)| *since + ORDER_WAIT);
+        if in_vain || deadline.is_some_and(|at| at <= now) {
             self.answer_up_to(u64::MAX, false);
         }
+        deadline.filter(|_| !self.waiting.is_empty())
     }
 
     fn answer_up_to(&mut self, last: u64, copied: bool) {
-        while let Some((version, commit)) = self.waiting.pop_front_if(|(version, _)| *version <= last) {
+        while let Some((version, _, commit)) = self.waiting.pop_front_if(|(version, ..)| *version <= last) {
             let _ = commit.answer.send(Ok(Committed { version: Some(version), copied }));
         }
     }

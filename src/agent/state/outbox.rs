@@ -28,7 +28,7 @@ pub async fn send(
     identity: Arc<Identity>,
     store: Arc<Store>,
 ) -> Result<()> {
-    let (address, began) = (SocketAddr::new(order.address.parse()?, order.peer.port), Instant::now());
+    let (address, mut failing_since) = (SocketAddr::new(order.address.parse()?, order.peer.port), None);
     loop {
         let (version, identity, store) = (version.clone(), identity.clone(), store.clone());
         let attempt = async {
@@ -43,9 +43,11 @@ pub async fn send(
             });
             transfer.await
         };
-        match attempt.await {
+        let result = attempt.await;
+        let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+        match result {
             Err(error) if matches!(error.downcast_ref(), Some(Refusal::Unfit(_))) => return Err(error),
-            Err(_) if began.elapsed() < PATIENCE => sleep(FIRST_RETRY.max(began.elapsed() / 2)).await,
+            Err(_) if failing < PATIENCE => sleep(FIRST_RETRY.max(failing / 2)).await,
             result => return result.with_context(|| format!("sending to {address}")),
         }
     }

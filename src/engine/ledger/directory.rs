@@ -21,6 +21,9 @@ pub(in crate::engine) struct Directory {
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_version: bool,
     pub stage: Stage,
+    /// An earlier keeper, which holds on to its copy until another pod is known to have one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Option<Link>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +75,11 @@ impl Ledger {
 
     pub(super) fn directory_orders(&self) -> Map<MemberId, DirectoryOrders> {
         let mut orders = Map::<_, DirectoryOrders>::default();
-        for (owner, Directory { peer, stage, has_version, .. }) in self.directories.iter() {
+        for (owner, Directory { peer, stage, has_version, fallback, .. }) in self.directories.iter() {
+            if let Some(link) = fallback {
+                let order = ReceiveOrder { copy: link.id(*owner), key: peer.key, last: false };
+                orders.entry(link.to).or_default().receive.push(order);
+            }
             let own = orders.entry(*owner).or_default();
             (own.alone, own.settled) = (*stage == Stage::Held && *has_version, *stage == Stage::Settled);
             let Some(link) = stage.link() else { continue };

@@ -17,6 +17,7 @@ use crate::{
 
 /// So many heirs may refuse a directory before it is given up.
 const HEIRS_TRIED: usize = 3;
+const GONE_EARLY: &str = "its pod has gone before the copy was confirmed, so an earlier version may be inherited";
 
 #[derive(Default)]
 pub(super) struct Directories {
@@ -52,8 +53,8 @@ impl Directories {
     pub fn take_report(&mut self, id: MemberId, report: &DirectoryReport, cluster: &Cluster, tick: &mut Tick) {
         let DirectoryReport { peer: Some(peer), has_files, has_version, outcomes } = report.clone() else { return };
         let (worker, known) = (cluster.members[&id].worker.clone(), self.table.get(&id));
-        let directory =
-            Directory { worker, peer, has_files, has_version, stage: known.map_or(Stage::Held, |it| it.stage) };
+        let (stage, fallback) = known.map_or((Stage::Held, None), |it| (it.stage, it.fallback));
+        let directory = Directory { worker, peer, has_files, has_version, stage, fallback };
         if known != Some(&directory) {
             self.table.insert(id, directory);
             tick.repeat();
@@ -75,10 +76,14 @@ impl Directories {
             (Stage::HandingOver { .. }, _) => Stage::Inheriting(link),
             (Stage::Inheriting(_), None) => {
                 // What the heir has now is more than it may have handed on before.
-                if self.table[&id].stage == Stage::Settled {
-                    self.set(id, Stage::Held, tick);
+                if !matches!(self.table[&id].stage, Stage::Held | Stage::Kept(_)) {
+                    self.set(id, Stage::Orphaned, tick);
                 }
                 Stage::Settled
+            }
+            (Stage::Kept(_), None) if self.table[&owner].fallback.is_some() => {
+                self.table.entry(owner).and_modify(|it| it.fallback = None);
+                return tick.repeat();
             }
             _ => stage,
         };
@@ -144,14 +149,18 @@ impl Directories {
 
     /// Takes the directory of a pod that is not in the group a step towards one that is.
     fn pass_on(&mut self, owner: MemberId, takers: &mut Takers, cluster: &Cluster, tick: &mut Tick) -> Stage {
-        let Directory { stage, has_files, has_version, .. } = self.table[&owner];
+        let Directory { stage, has_files, has_version, fallback, .. } = self.table[&owner];
         let is_staying = |id| cluster.members.get(&id).is_some_and(Member::is_staying);
         let link = stage.link().filter(|link| is_alive(link.to, cluster));
+        if let Some(link) = fallback.filter(|it| is_alive(it.to, cluster) && !is_alive(owner, cluster)) {
+            self.refuse(owner, stage.link().unwrap_or(link), GONE_EARLY.into(), cluster, tick);
+            return Stage::Inheriting(link);
+        }
         match (stage, link) {
             (Stage::Inheriting(_), Some(_)) => return stage,
             (Stage::Kept(_), Some(link)) if !is_alive(owner, cluster) => return Stage::Inheriting(link),
             (Stage::HandingOver { .. }, Some(link)) if !is_alive(owner, cluster) => {
-                self.refuse(owner, link, "its pod has gone before the copy was confirmed".into(), cluster, tick);
+                self.refuse(owner, link, GONE_EARLY.into(), cluster, tick);
                 return Stage::Inheriting(link);
             }
             (Stage::HandingOver { .. }, Some(link)) if is_staying(link.to) => return stage,
@@ -173,7 +182,7 @@ impl Directories {
         let heirs = if takers.active.is_empty() && cluster.group.is_idle() { &takers.waiting } else { &takers.active };
         let (before, after) = heirs.split_at(takers.picked % heirs.len().max(1));
         let mut willing = after.iter().chain(before).copied().filter(|id| !refused.contains_key(id)).peekable();
-        let is_awaited = willing.peek().is_some() || (cluster.group.is_idle() && has_room_for_a_newcomer(cluster));
+        let is_awaited = willing.peek().is_some() || (cluster.group.is_idle() && expects_newcomer(cluster));
         match willing.find(|id| !takers.busy.contains(id)) {
             _ if refused.len() >= HEIRS_TRIED || !is_awaited => self.lose(owner, "no pod can take it", tick),
             None => Stage::Orphaned,
@@ -192,7 +201,13 @@ impl Directories {
 
     fn set(&mut self, owner: MemberId, stage: Stage, tick: &mut Tick) {
         if self.table[&owner].stage != stage {
-            self.table.entry(owner).and_modify(|it| it.stage = stage);
+            self.table.entry(owner).and_modify(|it| {
+                let keeper = matches!(it.stage, Stage::Kept(_) | Stage::HandingOver { kept: true, .. });
+                let fallback = it.fallback.or(it.stage.link().filter(|_| keeper));
+                let is_needed = matches!(stage, Stage::Kept(_) | Stage::Orphaned | Stage::HandingOver { .. });
+                it.fallback = fallback.filter(|old| is_needed && stage.link().is_none_or(|new| new.to != old.to));
+                it.stage = stage;
+            });
             tick.repeat();
         }
     }
@@ -216,7 +231,8 @@ fn is_alive(id: MemberId, cluster: &Cluster) -> bool {
     cluster.members.get(&id).is_some_and(Member::is_alive)
 }
 
-/// A pod with volumes has no successor until it has gone.
-fn has_room_for_a_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
-    !settings.is_suspended() && !settings.has_volumes && cluster.coming_pods() > members.count(Member::is_staying)
+/// A pod with volumes has no successor until it has gone. Of what another controller will make, nothing is known.
+fn expects_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
+    let is_coming = !cluster.has_template() || cluster.coming_pods() > members.count(Member::is_staying);
+    is_coming && !settings.is_suspended() && !settings.has_volumes
 }

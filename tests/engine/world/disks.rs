@@ -81,7 +81,7 @@ impl World {
             }
             let outcome = CopyOutcome { copy: order.copy, last: order.last, refusal };
             self.disk(from).outcomes.retain(|it| it.copy != order.copy);
-            self.disk(from).outcomes.extend(Some(outcome).filter(|it| it.last || it.refusal.is_some()));
+            self.disk(from).outcomes.push(outcome);
         } else {
             self.disk(from).sent = None;
         }
