@@ -28,6 +28,7 @@ TURNS = {"tiny": {"turns": 6, "steps": 8}, "25M": {"turns": 10, "steps": 1}}
 
 def measure(options: Namespace, results: Results) -> None:
     models = [model for _ in range(options.runs) for model in options.models]
+    failed: set[str] = set()
     while models:
         job, has_failed = None, False
         try:
@@ -39,7 +40,11 @@ def measure(options: Namespace, results: Results) -> None:
                     results.add(["cost", models.pop(0)], run, "done")
         except Exception as error:
             has_failed, why = True, failure(error)
-            results.add(["cost", models.pop(0)], why, why)
+            results.add(["cost", model := models.pop(0)], why, why)
+            # A third try would only take the time of the other parts.
+            if model in failed:
+                models = [it for it in models if it != model]
+            failed.add(model)
         finally:
             if job:
                 close(job, has_failed)
