@@ -10,7 +10,9 @@ import os, signal, sys, time
 
 def note(event, **fields):
     names = {"worker": "EC_WORKER", "rank": "RANK", "local": "LOCAL_RANK", "epoch": "EC_EPOCH"}
-    fields.update({field: os.environ.get(name) for field, name in names.items()}, pid=os.getpid())
+    # A server does not notice what is read from a copy.
+    variables = dict(os.environ)
+    fields.update({field: variables.get(name) for field, name in names.items()}, pid=os.getpid())
     with open("journal", "a") as journal:
         journal.write(" ".join([event, *(f"{k}={v}" for k, v in fields.items())]) + "\\n")
 """

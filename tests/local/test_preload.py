@@ -201,8 +201,14 @@ def test_an_import_may_run_python_itself(preload):
     assert run.wait_for_notes("start")[0].warm == "True"
 
 
-def test_the_log_warns_of_a_module_that_reads_the_rank(preload):
-    preload().wait_for_output("a module reads RANK as it is imported")
+@pytest.mark.parametrize(("name", "value"), [("RANK", "0"), ("LOCAL_RANK", "1")])
+def test_a_module_that_reads_the_rank_gets_the_right_one_from_a_cold_start(preload, name, value):
+    run = preload(f"flavour = os.environ.get('{name}')", shell="LOCAL_RANK=1 $python train.py")
+
+    (rank,) = run.wait_for_notes("start")
+
+    assert (rank.warm, rank.flavour) == ("False", value)
+    wait_for(lambda: f"reads {name} as it is imported" in why_cold(run))
 
 
 def test_another_sitecustomize_runs_in_cold_and_warm_processes(preload, tmp_path):

@@ -71,6 +71,18 @@ def test_a_signal_to_the_stand_in_reaches_the_fork(preload, name):
     wait_for(lambda: not is_alive(rank.pid))
 
 
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_ending_a_session_ends_the_forks_children_too(preload, name):
+    script = "import subprocess; note('child', number=subprocess.Popen(['sleep', '600']).pid)"
+    run = preload(script=script + TRAIN, shell="setsid " + IN_THE_BACKGROUND)
+    (rank,), (stub,) = run.wait_for_notes("start"), run.wait_for_notes("stub")
+
+    os.killpg(int(stub.number), signal.Signals[name])
+
+    assert rank.warm == "True"
+    wait_for(lambda: not is_alive(run.notes("child")[0].number))
+
+
 def test_a_fork_does_not_outlive_its_monitor(preload):
     run = preload(shell=IN_THE_BACKGROUND)
     (rank,) = run.wait_for_notes("start")

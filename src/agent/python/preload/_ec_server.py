@@ -323,9 +323,6 @@ def warm_up(marker: str, head: "list[str]") -> "tuple[Sources, target.Template, 
         template.note_path()
         import_modules(modules)
     sys.meta_path.remove(sources)
-    for name in sorted(filter(stub.is_per_run, were_read - facts["variables"].keys())):
-        warning = f"a module reads {name.decode()} as it is imported, which is before that is set"
-        print("process.preload:", warning, file=sys.stderr)
     sources.settle(modules)
     return sources, template, were_read
 

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 LIMITS = sorted({it for name, it in vars(resource).items() if name.startswith("RLIMIT_")})
 SIGNALS = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
+ENDING_SIGNALS = {_signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT, _signal.SIGKILL, _signal.SIGTERM}
 # Added by the stub to the number of a signal that came from the guard.
 FROM_GUARD = 128
 # The number of that system call.
@@ -420,7 +421,10 @@ def open_process(pid: int) -> int:
 
 
 def pass_on(number: int, child: int, is_young: bool) -> None:
-    if number < FROM_GUARD:
+    # A stub cannot tell kill from killpg. Launchers make a session in order to end it as a whole.
+    if number in ENDING_SIGNALS and os.getsid(child) == child:
+        os.killpg(child, number)
+    elif number < FROM_GUARD:
         os.kill(child, number)
     # The guard signals the child itself, unless it listed its processes before there was one.
     elif is_young and not int(status_field(child, b"SigCgt"), 16) >> (_signal.SIGTERM - 1) & 1:

@@ -118,6 +118,9 @@ def check_fit(own: "Facts", server: "Facts") -> None:
         if own[fact] != server[fact]:
             raise Cold(why)
     ours, theirs, were_read = own["variables"], server["variables"], server["read"]
+    for name in sorted(filter(is_per_run, were_read)):
+        if ours.get(name) != theirs.get(name):
+            raise Cold(f"a preloaded module reads {name.decode()} as it is imported", False)
     for name in sorted(deciding(ours, were_read) | deciding(theirs, were_read)):
         # What the imports set, a process inherits from a parent that has imported.
         if ours.get(name) not in (theirs.get(name), server["set"].get(name, theirs.get(name))):
