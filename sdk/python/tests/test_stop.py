@@ -88,10 +88,12 @@ def test_sigterm_saves_and_lets_a_script_that_has_ended_clean_up(tmp_path, code,
 )
 def test_a_rank_that_lost_a_peer_ends_early_and_loses_no_data(tmp_path, error, is_finalized):
     code = f"""
-import ctypes, gzip
+import ctypes, gzip, sys
 os.environ["EC_AGENT_URL"] = "unused"
 (packed := gzip.open("log.gz", "wt")).write("packed")
 ctypes.CDLL(None).printf(b"from C")
+if not {is_finalized}:
+    sys.last_of_all = type("Last", (), dict(__del__=lambda _: os._exit(9)))()
 def generator():
     try:
         yield

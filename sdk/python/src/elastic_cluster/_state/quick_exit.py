@@ -33,7 +33,9 @@ def finalize_all_but(caller: object) -> None:
     kinds = {it for it in {*map(type, objects)} - {type(caller)} if hasattr(it, "__del__")}
     # Plain files stay open for those that write through them, and generators stay where they are.
     kinds = {it for it in kinds if getattr(it, "__module__", None) not in ("_io", "builtins")}
-    for it in [it for it in objects if type(it) in kinds]:
+    # What `sys` has is the interpreter's. A warm start keeps an object there that ends the process.
+    spared = {*map(id, vars(sys).values())}
+    for it in [it for it in objects if type(it) in kinds and id(it) not in spared]:
         with suppress(Exception):
             it.__del__()
     ctypes.CDLL(None).fflush(None)

@@ -160,6 +160,8 @@ class Replicated:
         if os.getpid() == self._process:
             with self._lock:
                 self._save_for_successors(has_raised=hasattr(sys, "last_value"))
+                # A later SIGTERM must not save while PyTorch is being unloaded.
+                self._saved = self._objects.steps
 
     def _save_for_successors(self, has_raised: bool) -> None:
         """After a failure the pod stays, so the restart need not wait for the disk."""
