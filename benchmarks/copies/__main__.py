@@ -5,10 +5,11 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from statistics import median
 
@@ -54,7 +55,7 @@ def peak_mib(pid: str) -> tuple[float, float]:
     return peak / 1024, files / 1024
 
 
-def measure(directory: Path, size: int, runs: int) -> None:
+def measure(directory: Path, size: int, runs: int) -> list[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     cluster = manifest(replicas=2, process={"mode": "PerRank"})
@@ -98,12 +99,15 @@ def measure(directory: Path, size: int, runs: int) -> None:
         peaks = [peak_mib(it.agent) for it in (sender, receiver)]
         run.stop()
 
-    print("| | MiB a second: median (range) |\n|---|---|")
+    lines = ["| | MiB a second: median (range) |", "|---|---|"]
     for name in results[0]:
         speeds = [size / it[name] for it in results]
-        print(f"| {name} | {median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) |")
+        lines.append(
+            f"| {name} | {median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) |"
+        )
     for role, (peak, files) in zip(("sender", "receiver"), peaks, strict=True):
-        print(f"\nThe {role}'s agent peaked at {peak:.0f} MiB, {files:.0f} of them its binary.")
+        lines.append(f"\nThe {role} peaked at {peak:.0f} MiB, {files:.0f} of them its binary.")
+    return lines
 
 
 def main() -> None:
@@ -113,8 +117,9 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.mib, options.runs) < 1:
         parser.error("--mib and --runs must be at least 1")
-    with tempfile.TemporaryDirectory() as directory:
-        measure(Path(directory), options.mib, options.runs)
+    with tempfile.TemporaryDirectory() as directory, redirect_stdout(sys.stderr):
+        lines = measure(Path(directory), options.mib, options.runs)
+    print(*lines, sep="\n")
 
 
 if __name__ == "__main__":

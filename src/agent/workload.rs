@@ -69,7 +69,10 @@ impl Commands {
 
     /// Keeps interpreters warm as the assignment asks. Returns when to call again.
     pub fn preload(&mut self, session: &mut Session, now: Instant) -> Option<Instant> {
-        self.preload.take_cold_start().into_iter().for_each(|why| session.activity.ranks.note_cold_start(why));
+        if session.activity.running_epoch.is_some() {
+            let ranks = &mut session.activity.ranks;
+            ranks.set_cold_start(self.preload.cold_start(ranks.has_stepped(), now));
+        }
         let assignment = session.lease.assignment().filter(|it| it.process.mode == Mode::PerRank)?;
         if session.is_departing() || self.command.is_empty() {
             return None;

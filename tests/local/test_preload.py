@@ -1,5 +1,6 @@
 """`process.preload`: when a fork server takes a process, and when that starts cold instead."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -91,6 +92,7 @@ def test_a_changed_list_of_modules_is_taken_up_without_a_restart(preload):
 
 # No GPU is needed to see what happens when PyTorch says that it has one in use.
 USES_CUDA = "sys.modules['torch.cuda'] = type('cuda', (), {'is_initialized': lambda: True})"
+STEP = """curl -s --noproxy '*' -d '{"step": 1}' "$EC_AGENT_URL/progress" """
 THREAD = "import threading; threading.Thread(target=time.sleep, args=[600]).start()"
 
 
@@ -104,8 +106,9 @@ THREAD = "import threading; threading.Thread(target=time.sleep, args=[600]).star
         ({"module": THREAD}, "starts a thread"),
         ({"shell": "$python - <train.py"}, "standard input"),
         ({"shell": "setpriv --no-new-privs $python train.py"}, "confined"),
+        ({"shell": f"{STEP}; PYTHONPATH=/code $python train.py"}, "is PYTHONPATH replaced"),
     ],
-    ids=["missing", "failing", "arguments", "CUDA", "a thread", "no script", "confinement"],
+    ids=["missing", "failing", "arguments", "CUDA", "a thread", "no script", "confinement", "path"],
 )
 def test_ranks_start_cold_and_status_says_why(preload, options, why):
     run = preload(**options)
@@ -209,6 +212,23 @@ def test_a_module_that_reads_the_rank_gets_the_right_one_from_a_cold_start(prelo
 
     assert (rank.warm, rank.flavour) == ("False", value)
     wait_for(lambda: f"reads {name} as it is imported" in why_cold(run))
+
+
+def test_a_descriptor_that_the_agent_has_inherited_keeps_no_start_cold(preload, monkeypatch):
+    with open(os.devnull) as file:
+        inheriting = functools.partial(subprocess.Popen, pass_fds=[file.fileno()])
+        monkeypatch.setattr(subprocess, "Popen", inheriting)
+        run = preload()
+
+    assert run.wait_for_notes("start")[0].warm == "True"
+
+
+def test_a_zombie_that_an_import_has_left_holds_up_no_restart(preload):
+    module = "import subprocess; left = subprocess.Popen('true')\n"
+    run = preload(module + "os.waitid(os.P_PID, left.pid, os.WEXITED | os.WNOWAIT)")
+    run.wait_for_notes("start")
+
+    assert restart(run).warm == "True"
 
 
 def test_another_sitecustomize_runs_in_cold_and_warm_processes(preload, tmp_path):

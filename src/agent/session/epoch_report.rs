@@ -17,8 +17,8 @@ impl RankReports {
         Self { report: EpochReport { epoch, ..EpochReport::default() }, first_step_at: None, is_open: true }
     }
 
-    pub fn note_cold_start(&mut self, why: String) {
-        self.report.cold_start = Some(why);
+    pub fn set_cold_start(&mut self, why: Option<&str>) {
+        self.report.cold_start = why.map(String::from);
     }
 
     pub fn has_stepped(&self) -> bool {

@@ -29,6 +29,9 @@ if sys.platform != "linux" or sys.version_info < (3, 8):
 if sys.flags.ignore_environment or sys.flags.no_site:
     sys.exit("process.preload: Python cannot start warm with -E, -I or -S")
 
+# What the agent itself has inherited, each stub has too, and passes on under the same numbers.
+os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+
 import sitecustomize as stub
 
 if not getattr(sys.flags, "safe_path", False):

@@ -34,6 +34,8 @@ const SOURCES: [(&str, &str); 3] = [
 ];
 /// A launcher and the ranks that it starts may each need their own.
 const SERVERS_PER_RANK: usize = 2;
+/// Ranks that report no step may spend so long in a shell before they count as cold.
+const UNUSED: Duration = Duration::from_secs(30);
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Preload {
@@ -46,8 +48,10 @@ pub struct Preload {
     last: ServerId,
     /// Those that run and are no longer wanted, each with its local rank.
     unwanted: Vec<(u32, ServerId)>,
-    /// Why a process has started cold, until the session has taken it.
+    /// Why a process of the last start was cold.
     cold_start: Option<String>,
+    /// Since that start, if none of its processes has come to a server yet.
+    unused_since: Option<Instant>,
 }
 
 struct Server {
@@ -69,14 +73,18 @@ enum Stage {
 enum Message {
     /// With the server's marker.
     Warm { warm: PathBuf },
+    Forked {
+        #[serde(rename = "forked")]
+        _place: PathBuf,
+    },
     /// With the command of a server that would have fitted.
     Cold { cold: String, place: PathBuf, server: Option<Vec<String>> },
 }
 
 impl Preload {
     pub fn new(directory: PathBuf) -> Self {
-        let (news, made_for, servers, last, unwanted, cold_start) = Default::default();
-        Self { directory, news, made_for, servers, last, unwanted, cold_start }
+        let (news, made_for, servers, last, unwanted, cold_start, unused_since) = Default::default();
+        Self { directory, news, made_for, servers, last, unwanted, cold_start, unused_since }
     }
 
     /// Takes in the current settings, under which `copies` of `command` run.
@@ -139,6 +147,9 @@ impl Preload {
 
     /// Notes that a local rank starts now, which is cold if none of its servers is warm.
     pub fn note_start(&mut self, local_rank: u32) {
+        if local_rank == 0 {
+            (self.cold_start, self.unused_since) = (None, (!self.servers.is_empty()).then(Instant::now));
+        }
         let stages = Vec::from_iter(self.servers.values().filter(|it| it.local_rank == local_rank).map(|it| it.stage));
         let why = match &stages[..] {
             _ if self.made_for.0.is_empty() || stages.contains(&Stage::Warm) => return,
@@ -151,8 +162,11 @@ impl Preload {
         self.cold_start = Some(why.into());
     }
 
-    pub fn take_cold_start(&mut self) -> Option<String> {
-        self.cold_start.take()
+    /// Why the last start was cold, if it was.
+    pub fn cold_start(&self, has_stepped: bool, now: Instant) -> Option<&str> {
+        let unused = self.unused_since.filter(|since| has_stepped || now >= *since + UNUSED);
+        let why = "no Python process has asked to start warm: is PYTHONPATH replaced, or is -E, -I or -S given?";
+        unused.map(|_| why).or(self.cold_start.as_deref())
     }
 
     pub fn handle_end(&mut self, id: ServerId, exit: &Exit) {
@@ -182,10 +196,11 @@ impl Preload {
             }
             Some(Message::Cold { cold, place, server }) => {
                 warn!("a process is starting cold: {cold}");
-                self.cold_start = Some(cold);
+                (self.cold_start, self.unused_since) = (Some(cold), None);
                 let is_served = |rank: &u32| self.servers.values().any(|it| it.local_rank == *rank);
                 number(&place).filter(is_served).zip(server).into_iter().for_each(|(rank, it)| self.add(rank, it));
             }
+            Some(Message::Forked { .. }) => self.unused_since = None,
             None => {}
         }
     }

@@ -287,6 +287,10 @@ def stand_in(offer: "Facts", answers: "BufferedReader", child: int, guard: int) 
     for number in offer["descriptors"]:
         os.close(number)
     _thread.start_new_thread(forward, ())
+    try:
+        tell_agent({"forked": PLACE})
+    except OSError:
+        pass
     status = _signal.SIGKILL
     try:
         status = int(answers.readline().split()[1])
