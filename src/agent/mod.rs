@@ -31,7 +31,7 @@ pub use self::{
     run::{Options, run},
     session::{Call, Client, Connection, Reply, Request, Session, Sighting, Usage},
 };
-use crate::protocol::LocalAssignment;
+use crate::protocol::{LocalAssignment, Routing};
 
 /// What the loop, the local API and the router share.
 struct Agent {
@@ -43,8 +43,8 @@ struct Agent {
     changed: Notify,
     /// Leads to the state directory.
     commits: mpsc::Sender<state::Commit>,
-    /// As last heard, so that routing goes on between registrations.
-    routing_port: watch::Sender<Option<u16>>,
+    /// The port and the other settings as last heard, so that routing goes on between registrations.
+    routing: watch::Sender<(Option<u16>, Routing)>,
     /// As the application sees it.
     assignment: watch::Sender<Option<LocalAssignment>>,
 }

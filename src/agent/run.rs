@@ -108,6 +108,7 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
     let sidecar = options.command.is_empty();
     let always = [
         Capability::Routing,
+        Capability::Streaming,
         Capability::Load,
         Capability::SelfRenewal,
         Capability::CheckpointFiles,
@@ -133,7 +134,7 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
         ports: ports.clone(),
         meter: Mutex::default(),
         commits,
-        routing_port: watch::Sender::new(None),
+        routing: watch::Sender::default(),
         changed: Notify::new(),
         assignment: watch::Sender::new(None),
     });
@@ -223,8 +224,8 @@ async fn work(
             let call = session.poll_call(!workload.is_empty(), now);
             reads.extend(session.poll_read(now).map(async |read| (reader.read(&read).await, read)));
             agent.assignment.send_if_modified(|known| LocalAssignment::refresh(known, session, now));
-            if let Some(port) = session.lease.assignment().map(|assignment| assignment.routing_port()) {
-                agent.routing_port.send_if_modified(|known| std::mem::replace(known, port) != port);
+            if let Some(heard) = session.lease.assignment().map(|it| (it.routing_port(), it.routing.clone())) {
+                agent.routing.send_if_modified(|known| std::mem::replace(known, heard) != *known);
             }
             anyhow::Ok((
                 call,

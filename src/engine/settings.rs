@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::Version;
 use crate::protocol::{
-    Failure, FailureReason, KeyMapping, Mode, ProcessSettings, Readiness, Resharding, Sharding, limits,
+    Failure, FailureReason, KeyMapping, Mode, ProcessSettings, Readiness, Resharding, Routing, Sharding, limits,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,7 @@ pub struct Settings {
     pub balance: Balance,
     pub permits: Option<StartPermits>,
     pub routing_port: Option<u16>,
+    pub routing: Routing,
     /// The id of the latest request for a restart.
     pub restart: Option<String>,
 }

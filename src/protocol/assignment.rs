@@ -67,6 +67,9 @@ pub struct Assignment {
     pub shard_count: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sharding: Option<Sharding>,
+    /// For a client with the capability `Streaming`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub routing: Routing,
     /// Shards that are about to move here. Each goes on running elsewhere while heartbeats list it as `preparing`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prepare: Vec<Preparation>,
@@ -194,6 +197,26 @@ impl Sharding {
     pub fn checkpoint_interval(&self) -> Duration {
         Duration::from_secs(self.checkpoint_interval_seconds.into())
     }
+}
+
+/// What a router needs of `spec.shards.routing`, beside its port.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Routing {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_header: Option<Arc<str>>,
+    pub protocol: Protocol,
+}
+
+/// What the process speaks: HTTP, which is version 1.1, or H2C, which is HTTP/2 without TLS, as gRPC needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum Protocol {
+    #[default]
+    Http,
+    H2c,
 }
 
 /// What the coordinator last published.

@@ -42,6 +42,7 @@ pub enum Capability {
     Check,
     Launcher,
     StateDirectory,
+    Streaming,
 }
 
 pub(super) fn known_capabilities<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Capability>, D::Error> {

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{ClusterSpec, ElasticCluster, RESTART_ANNOTATION};
 use crate::{
     engine::{Balance, OnExceeded, Resumption, Settings, ShardSettings, Source, Stability, StartPermits, Tolerance},
-    protocol::{Mode, OnLeaseLoss, ProcessSettings, limits},
+    protocol::{Mode, OnLeaseLoss, ProcessSettings, Routing, limits},
 };
 
 /// How long a template pod's agent may go on working after SIGTERM, while its work is handed over.
@@ -104,6 +104,7 @@ impl ElasticCluster {
                 reserve: it.reserve,
             }),
             routing_port: spec.routing_port(),
+            routing: spec.routing().map(|it| Routing { key_header: it.key_header.as_deref().map(Into::into), protocol: it.protocol }).unwrap_or_default(),
             restart: self.annotations().get(RESTART_ANNOTATION).map(|id| limits::clip(id)),
         }
     }
@@ -114,6 +115,10 @@ impl ClusterSpec {
     #[doc(hidden)]
     pub fn termination_grace_seconds(&self) -> u32 {
         NOTICE_SECONDS + self.process.stop_grace_seconds + FAREWELL_SECONDS
+    }
+
+    fn routing(&self) -> Option<&super::RoutingSpec> {
+        self.shards.as_ref()?.routing.as_ref()
     }
 
     pub fn routing_port(&self) -> Option<u16> {

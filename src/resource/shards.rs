@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::{DAY, one};
 use crate::{
     engine::BalanceBy,
-    protocol::{KeyMapping, Resharding, Sharding, limits},
+    protocol::{KeyMapping, Protocol, Resharding, Sharding, is_default, limits},
 };
 
 /// Divides the work into shards, each with one holder at a time. Required for PerShard; not allowed for PerRank.
@@ -90,11 +90,19 @@ pub struct StartPermitsSpec {
 
 /// Has every agent forward HTTP requests to a shard's process, behind a Service of the cluster's name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RoutingSpec {
     /// The port of the agents and of the Service. A change replaces template pods.
     #[schemars(range(min = 1))]
     pub port: u16,
+    /// A request that has this header goes to the shard of the key in it, with its path as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), regex(pattern = "^[A-Za-z0-9][-A-Za-z0-9_]*$"))]
+    pub key_header: Option<String>,
+    /// What the process speaks: HTTP, which is version 1.1, or H2C, as gRPC needs. Absent means HTTP.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protocol: Protocol,
 }
 
 fn five() -> u32 {

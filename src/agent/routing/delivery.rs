@@ -1,108 +1,206 @@
 //! Getting one request to one shard's process, at most once.
 //!
-//! A request is tried again only after `shard-unavailable`, which says that no process can have seen it.
+//! A request is tried again only after `shard-unavailable`, which says that no process can have seen it. A body that
+//! streams can be sent only once, so it is the peer that has it which waits, and passes it on.
 
 use std::{
+    future::pending,
     net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use axum::http::HeaderValue;
-use tokio::time::timeout;
+use http_body_util::{BodyExt, Limited};
+use hyper::{Response, body::Incoming, header::HeaderValue};
+use tokio::time::{sleep, timeout};
 
 use super::{
-    RESPONSE_BYTES, Router,
-    message::{Message, PROBLEM, Target},
-    pool::Delivered,
+    Agent, BUFFER_BYTES, Router,
+    message::{Hop, Message, PROBLEM, Target},
+    pool::Connection,
 };
-use crate::protocol::{Code, Duty, Mode, Problem, ShardId};
+use crate::{
+    http::root_cause,
+    protocol::{Assignment, Code, Duty, LocalAssignment, Mode, Problem, Revision, ShardId, Token},
+};
 
 /// Long enough for a failed worker's shards to start elsewhere, at the default heartbeat timeout.
 const MOVE_WAIT: Duration = Duration::from_secs(15);
 const RETRIES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(250));
+/// For the beginning of an answer, once the request has been sent.
+pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(60);
+/// What has no known length, and is still open after so long, is a stream. No move waits for one.
+pub(super) const STREAM_AGE: Duration = Duration::from_secs(1);
+
+pub(super) type Delivered = Result<Answer, Problem>;
+
+/// An answer whose body is still to come.
+pub(super) struct Answer {
+    pub response: Response<Incoming>,
+    pub connection: Connection,
+    /// Present if it comes from a process of this agent's.
+    pub admission: Option<Admission>,
+}
+
+/// A request that a shard has been given. The shard's revocation waits for it.
+pub(super) struct Admission {
+    agent: Arc<Agent>,
+    shard: ShardId,
+    token: Token,
+    is_awaited: bool,
+}
 
 impl Router {
-    pub(super) async fn deliver(&self, target: &Target, message: &Message, limit: usize) -> Delivered {
-        let (mut table, began) = (self.table.subscribe(), Instant::now());
-        let mut place = None;
+    /// A peer that has gone by the table `seen` is followed only with a later one, so that nothing goes in a circle.
+    pub(super) async fn deliver(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
+        let mut waiting = None;
         loop {
-            match self.try_once(target, message, limit).await {
-                Err(problem) if problem.is(Code::ShardUnavailable) && began.elapsed() < MOVE_WAIT => {
-                    place = Some(place.or_else(|| self.waiting.try_acquire().ok()).ok_or(problem)?);
-                    // News of the holder, or else time for it to start.
-                    let _ = timeout((began.elapsed() / 5).clamp(RETRIES.0, RETRIES.1), table.changed()).await;
-                }
+            let problem = match self.try_once(target, message, seen).await {
+                Err(problem) if problem.is(Code::ShardUnavailable) && message.body.is_some() => problem,
                 answer => return answer,
-            }
+            };
+            waiting = waiting.or_else(|| Some((self.waiting.try_acquire().ok()?, Instant::now())));
+            let waited = waiting.as_ref().map(|(_, since)| since.elapsed()).filter(|it| *it < MOVE_WAIT).ok_or(problem)?;
+            // News of the holder, or else time for it to start.
+            let _ = timeout((waited / 5).clamp(RETRIES.0, RETRIES.1), self.table.subscribe().changed()).await;
         }
     }
 
-    pub(super) async fn deliver_for_peer(&self, shard: ShardId, hop: &HeaderValue, message: &Message) -> Delivered {
+    pub(super) async fn deliver_for_peer(
+        &self,
+        (shard, hop, seen): (ShardId, &HeaderValue, Option<Revision>),
+        message: &mut Message,
+    ) -> Delivered {
         // An address can pass to a pod of another cluster, and keys map anew under another count.
-        if *hop != self.hop(self.shard_count()?) {
+        if *hop != self.hop(self.assignment()?.shard_count) {
             return Err(Code::ShardUnavailable.because("the pod at the holder's address has other shards"));
         }
-        self.deliver_here(shard, message, RESPONSE_BYTES).await.unwrap_or_else(|| Err(not_running(shard)))
+        match seen {
+            Some(_) => Box::pin(self.deliver(&Target::Shard(shard), message, seen)).await,
+            None => self.deliver_here(self.admit(shard).ok_or_else(|| not_running(shard))?, message).await,
+        }
     }
 
-    pub(super) fn shard_count(&self) -> Result<u32, Problem> {
-        let count = self.agent.with(|session| session.lease.assignment().map(|it| it.shard_count));
-        count.filter(|count| *count > 0).ok_or_else(|| Code::ShardUnavailable.because("this agent knows of no shards"))
+    pub(super) fn assignment(&self) -> Result<Arc<Assignment>, Problem> {
+        let assignment = self.agent.with(|session| session.lease.assignment().cloned());
+        assignment.filter(|it| it.shard_count > 0).ok_or_else(|| Code::ShardUnavailable.because("this agent knows of no shards"))
     }
 
-    async fn try_once(&self, target: &Target, message: &Message, limit: usize) -> Delivered {
-        let count = self.shard_count()?;
+    async fn try_once(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
+        let Assignment { shard_count: count, sharding, .. } = *self.assignment()?;
         let shard = match target {
             Target::Shard(shard) if shard.0 < count => *shard,
             Target::Shard(shard) => {
                 return Err(Code::NotFound.because(format!("there is no shard {shard} among {count}")));
             }
-            Target::Key(key) => {
-                let sharding = self.agent.with(|session| session.lease.assignment()?.sharding);
-                sharding.map(|it| it.key).unwrap_or_default().shard(key, count)?
-            }
+            Target::Key(key) => sharding.map(|it| it.key).unwrap_or_default().shard(key, count)?,
         };
-        if let Some(answer) = self.deliver_here(shard, message, limit).await {
-            return answer;
+        if let Some(admitted) = self.admit(shard) {
+            return self.deliver_here(admitted, message).await;
         }
-        let holder = self.table.borrow().holder(shard).ok_or_else(|| not_running(shard))?;
-        let answer = self.pool.exchange(message.to(holder, shard, Some(&self.hop(count)))?, limit).await?;
-        match answer.headers().get(PROBLEM) {
-            None => Ok(answer),
-            // The answer to a HEAD has no body.
-            Some(code) => Err(serde_json::from_slice(answer.body()).unwrap_or_else(|_| match code.as_bytes() {
-                b"shard-unavailable" => not_running(shard),
-                _ => Code::OutcomeUnknown.because("the holder's agent could not deliver it"),
-            })),
-        }
+        let holder = self.table.borrow().holder(shard).filter(|(_, table)| Some(*table) > seen);
+        let (address, table) = holder.ok_or_else(|| not_running(shard))?;
+        let answer = self.exchange(address, shard, Some(Hop { meaning: self.hop(count), table }), message).await?;
+        let Some(code) = answer.response.headers().get(PROBLEM).cloned() else { return Ok(answer) };
+        let body = Box::pin(timeout(ANSWER_WAIT, Limited::new(answer.response.into_body(), BUFFER_BYTES).collect())).await;
+        answer.connection.release();
+        // The answer to a HEAD has no body.
+        let problem = body.ok().and_then(|body| serde_json::from_slice(&body.ok()?.to_bytes()).ok());
+        Err(problem.unwrap_or_else(|| match code.as_bytes() {
+            b"shard-unavailable" => not_running(shard),
+            _ => Code::OutcomeUnknown.because("the holder's agent could not deliver it"),
+        }))
     }
 
-    /// Absent unless the shard runs here. Its revocation waits for the answer.
-    async fn deliver_here(&self, shard: ShardId, message: &Message, limit: usize) -> Option<Delivered> {
-        let (agent, duty) = (&self.agent, Duty::Shard(shard));
-        let (token, mode) = agent.with(|it| Some((it.lease.admit_request(duty, Instant::now())?, it.mode())))?;
-        scopeguard::defer! {
-            if agent.with(|session| session.lease.finish_request(duty, token)) {
-                agent.changed.notify_one();
-            }
-        }
-        let answer = async {
-            let port = agent.ports.of(Some(shard).filter(|_| mode == Some(Mode::PerShard)));
-            let port =
-                port.ok_or_else(|| Code::ShardUnavailable.because(format!("shard {shard}'s process has no PORT")))?;
-            let request = message.to(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), shard, None)?;
-            let mut answer = self.pool.exchange(request, limit).await?;
-            answer.headers_mut().remove(PROBLEM);
-            Ok(answer)
-        };
-        Some(answer.await)
+    /// Absent unless the shard runs here. With it comes the port of its process.
+    fn admit(&self, shard: ShardId) -> Option<(Admission, Option<u16>)> {
+        let admit = |it: &mut super::Session| Some((it.lease.admit_request(Duty::Shard(shard), Instant::now())?, it.mode()));
+        let (token, mode) = self.agent.with(admit)?;
+        let port = self.agent.ports.of(Some(shard).filter(|_| mode == Some(Mode::PerShard)));
+        Some((Admission { agent: self.agent.clone(), shard, token, is_awaited: true }, port))
     }
 
-    fn hop(&self, count: u32) -> String {
-        format!("{} {count}", self.agent.client.cluster_path())
+    async fn deliver_here(&self, (mut admission, port): (Admission, Option<u16>), message: &mut Message) -> Delivered {
+        let (shard, is_grpc, upload) = (admission.shard, message.head.is_grpc, message.progress.clone());
+        let port = port.ok_or_else(|| Code::ShardUnavailable.because(format!("shard {shard}'s process has no PORT")))?;
+        // A gRPC server need not answer before the caller's stream has ended.
+        let moved = is_grpc.then(|| {
+            Box::pin(async {
+                sleep(STREAM_AGE).await;
+                if upload.is_open() { admission.become_stream().await } else { pending().await }
+            })
+        });
+        let mut answer = tokio::select! {
+            biased;
+            answer = self.exchange((Ipv4Addr::LOCALHOST, port).into(), shard, None, message) => answer?,
+            Some(()) = futures::future::OptionFuture::from(moved) => {
+                return Err(Code::OutcomeUnknown.because(format!("shard {shard} is moving")));
+            }
+        };
+        answer.response.headers_mut().remove(PROBLEM);
+        Ok(Answer { admission: Some(admission), ..answer })
+    }
+
+    async fn exchange(&self, address: SocketAddr, shard: ShardId, hop: Option<Hop>, message: &mut Message) -> Delivered {
+        let connected = self.pool.connect(address, message.head.protocol).await;
+        let mut connection = connected.map_err(|error| no_answer(Code::ShardUnavailable, &error))?;
+        let request = message.to(address, shard, hop)?;
+        // gRPC has deadlines of its own.
+        let overdue = async {
+            while message.progress.is_open() || message.head.is_grpc {
+                sleep(STREAM_AGE).await;
+            }
+            sleep(ANSWER_WAIT).await;
+        };
+        let sent = tokio::select! {
+            biased;
+            sent = connection.send(request) => sent,
+            () = overdue => return Err(Code::OutcomeUnknown.because(format!("no answer from the shard in {ANSWER_WAIT:?}"))),
+        };
+        sent.map(|response| Answer { response, connection, admission: None }).map_err(|mut error| {
+            let Some(unsent) = error.take_message() else { return no_answer(Code::OutcomeUnknown, error.error()) };
+            message.body.get_or_insert(unsent.into_body());
+            no_answer(Code::ShardUnavailable, error.error())
+        })
+    }
+
+    fn hop(&self, count: u32) -> HeaderValue {
+        let mut last = self.last_hop.lock().expect("a panic ends the process");
+        if last.0 != count {
+            let text = format!("{} {count}", self.agent.client.cluster_path());
+            *last = (count, text.try_into().expect("a URL's path is ASCII"));
+        }
+        last.1.clone()
+    }
+}
+
+impl Admission {
+    /// From now on no revocation waits for it. The future ends when the process is told to stop.
+    pub fn become_stream(&mut self) -> impl Future<Output = ()> + use<> {
+        self.finish();
+        let (mut assignment, grant) = (self.agent.assignment.subscribe(), (Duty::Shard(self.shard), self.token));
+        let is_held = move |it: &LocalAssignment| it.grants.iter().any(|it| (it.duty, it.token) == grant && !it.revoked);
+        async move { drop(assignment.wait_for(|it| !it.as_ref().is_some_and(is_held)).await) }
+    }
+
+    fn finish(&mut self) {
+        let finish = |session: &mut super::Session| session.lease.finish_request(Duty::Shard(self.shard), self.token);
+        if std::mem::take(&mut self.is_awaited) && self.agent.with(finish) {
+            self.agent.changed.notify_one();
+        }
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.finish();
     }
 }
 
 fn not_running(shard: ShardId) -> Problem {
     Code::ShardUnavailable.because(format!("shard {shard} does not run now"))
+}
+
+pub(super) fn no_answer(code: Code, error: &(dyn std::error::Error + 'static)) -> Problem {
+    code.because(format!("no answer from the shard: {}", root_cause(error)))
 }

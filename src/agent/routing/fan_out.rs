@@ -1,53 +1,111 @@
-//! Asking every shard.
+//! Asking every shard. Here alone bodies are held whole.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
+    body::Bytes,
     http::header::{ACCEPT_ENCODING, CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures::{StreamExt, stream};
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use serde_json::{Value, json};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 use super::{
-    RESPONSE_BYTES, Router,
+    Router,
+    delivery::{ANSWER_WAIT, Answer, no_answer},
     message::{Message, Target},
-    pool::Delivered,
+    upload::{READ_AHEAD, Upload},
 };
 use crate::protocol::{Code, Problem, ShardId};
 
 const SHARDS: u32 = 1_024;
 const AT_ONCE: usize = 32;
+/// For the bodies of all shards together.
+const ANSWER_BYTES: usize = 8 << 20;
+/// For all answers that their callers have yet to read. The agent shares its memory limit with the application.
+const BUFFERED_BYTES: usize = 256 << 20;
+
+pub(super) struct Memory(Arc<Semaphore>);
+
+/// A body, and its share of the memory.
+#[derive(Default)]
+struct Buffer(Vec<u8>, Vec<OwnedSemaphorePermit>);
 
 impl Router {
-    pub(super) async fn fan_out(&self, message: &Message) -> Result<Response, Problem> {
-        let count = self.shard_count()?;
+    pub(super) async fn fan_out(&self, Message { head, body, .. }: &mut Message) -> Result<Response, Problem> {
+        let count = self.assignment()?.shard_count;
         if count > SHARDS {
             return Err(Code::TooLarge.because(format!("/all reaches {SHARDS} shards at most, and there are {count}")));
         }
-        // The caller gets the bodies without their headers, so it could not tell how they are encoded.
-        let mut message = message.clone();
-        message.headers.remove(ACCEPT_ENCODING);
-        let message = &message;
-        let ask = |shard| async move {
-            (shard, self.deliver(&Target::Shard(ShardId(shard)), message, RESPONSE_BYTES / count as usize).await)
+        let (limit, time) = READ_AHEAD;
+        let body = || match body.as_ref() {
+            Some(it) if it.size_hint().lower() > limit as u64 => {
+                Err(Code::TooLarge.because(format!("a body for /all has {limit} bytes at most")))
+            }
+            it => it.and_then(Upload::copy).ok_or_else(|| Code::TooSlow.because(format!("a body for /all must arrive within {time:?}"))),
         };
-        let answers: BTreeMap<_, _> = stream::iter(0..count).map(ask).buffer_unordered(AT_ONCE).collect().await;
-        let results: Vec<_> = answers.into_iter().map(describe).collect();
-        let body = self.pool.hold(json!({"results": results}).to_string().into())?;
-        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+        body()?;
+        // The caller gets the bodies without their headers, so it could not tell how they are encoded.
+        head.headers.remove(ACCEPT_ENCODING);
+        let (head, body) = (&*head, &body);
+        let ask = |shard| async move {
+            let answer = self.deliver(&Target::Shard(ShardId(shard)), &mut Message::new(head.clone(), body()?), None).await?;
+            let late = |_| Code::OutcomeUnknown.because(format!("the answer did not end in {ANSWER_WAIT:?}"));
+            timeout(ANSWER_WAIT, self.memory.read(answer, ANSWER_BYTES / count as usize)).await.map_err(late)?
+        };
+        let ask = &ask;
+        let asking = stream::iter(0..count).map(|shard| async move { (shard, ask(shard).await) });
+        let answers: BTreeMap<_, _> = asking.buffer_unordered(AT_ONCE).collect().await;
+        let text = json!({"results": Vec::from_iter(answers.into_iter().map(describe))}).to_string();
+        let share = self.memory.reserve(text.len())?;
+        Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Buffer(text.into(), vec![share]))).into_response())
     }
 }
 
-fn describe((shard, delivered): (u32, Delivered)) -> Value {
-    match delivered {
-        Err(error) => json!({"shard": shard, "error": error}),
-        Ok(answer) => match (answer.status().as_u16(), str::from_utf8(answer.body())) {
-            (status, Ok(text)) => json!({"shard": shard, "status": status, "body": text}),
-            (status, Err(_)) => {
-                json!({"shard": shard, "status": status, "bodyBase64": BASE64_STANDARD.encode(answer.body())})
+impl Memory {
+    pub fn new() -> Self {
+        Self(Arc::new(Semaphore::new(BUFFERED_BYTES)))
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {
+        let full = |_| Code::OutcomeUnknown.because("this agent holds too many unread answers");
+        self.0.clone().try_acquire_many_owned(bytes as u32).map_err(full)
+    }
+
+    async fn read(&self, mut answer: Answer, limit: usize) -> Result<(u16, Buffer), Problem> {
+        let mut buffer = Buffer::default();
+        while let Some(frame) = answer.response.frame().await {
+            let Ok(data) = frame.map_err(|error| no_answer(Code::OutcomeUnknown, &error))?.into_data() else { continue };
+            if buffer.0.len() + data.len() > limit {
+                return Err(Code::OutcomeUnknown.because(format!("the answer is over the limit of {limit} bytes")));
             }
+            buffer.1.push(self.reserve(data.len())?);
+            buffer.0.extend_from_slice(&data);
+        }
+        answer.connection.release();
+        Ok((answer.response.status().as_u16(), buffer))
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn describe((shard, answer): (u32, Result<(u16, Buffer), Problem>)) -> Value {
+    match answer {
+        Err(error) => json!({"shard": shard, "error": error}),
+        Ok((status, Buffer(body, _))) => match str::from_utf8(&body) {
+            Ok(text) => json!({"shard": shard, "status": status, "body": text}),
+            Err(_) => json!({"shard": shard, "status": status, "bodyBase64": BASE64_STANDARD.encode(&body)}),
         },
     }
 }

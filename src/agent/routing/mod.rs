@@ -5,53 +5,58 @@
 //!                            ▲
 //!                            └── table ◄── operator, off the data path
 //! ```
+//!
+//! `server` takes a request in, as a `message` with its `upload`. `delivery` finds the holder in the `table`, and sends it
+//! over a connection of the `pool`. The answer goes back as a `download`, or through a `tunnel`. `turns` bounds the callers.
 
 mod delivery;
+mod download;
 mod fan_out;
+mod framing;
 mod message;
 mod pool;
+mod server;
 mod table;
+mod tunnel;
+mod turns;
+mod upload;
 
 use std::{
+    convert::Infallible,
     future::pending,
     net::{Ipv4Addr, Ipv6Addr},
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use axum::{
-    extract::{DefaultBodyLimit, Request, State},
-    http::{HeaderValue, header::CONNECTION},
-    middleware,
-    response::Response,
-    serve::ListenerExt,
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture, join_all},
 };
-use futures::future::try_join_all;
+use hyper::header::HeaderValue;
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::{Builder, Handle},
     sync::{Semaphore, oneshot, watch},
     task::spawn_blocking,
-    time::timeout,
+    time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
-use self::{
-    message::{Addressee, Message},
-    pool::Pool,
-    table::Table,
-};
-use super::Agent;
-use crate::{
-    http::{keep_connection, listen},
-    protocol::{Code, Problem},
-};
+use self::{delivery::Admission, fan_out::Memory, pool::Pool, table::Table, turns::Turns};
+use super::{Agent, Session};
+use crate::http::listen;
 
-const REQUEST_BYTES: usize = 1 << 20;
-const RESPONSE_BYTES: usize = 8 << 20;
+/// The most that is held of a body on each side and in each direction, and so also the limit on a head.
+const BUFFER_BYTES: usize = 128 << 10;
+/// So large that streams which are not read leave room for the others on their connection.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+const CONNECTIONS_AT_ONCE: usize = 8_192;
+const STREAMS_AT_ONCE: usize = 8_192;
 const REQUESTS_AT_ONCE: usize = 1_024;
 /// Of those, so that one shard that is down leaves room for the others.
 const WAITING_AT_ONCE: usize = 512;
@@ -66,10 +71,18 @@ pub(super) struct Router {
     agents_thread: Handle,
     table: watch::Sender<Table>,
     pool: Pool,
-    requests: Semaphore,
+    connections: Arc<Turns>,
+    requests: Arc<Turns>,
+    /// A request that turns out to be one counts here instead.
+    streams: Arc<Turns>,
     waiting: Semaphore,
+    memory: Memory,
+    /// What peers were last told that a hop means, by the shard count.
+    last_hop: Mutex<(u32, HeaderValue)>,
     /// Callers are told to connect anew, and so to reach another pod.
     closing: AtomicBool,
+    /// No connection is taken any more, and streams are ended.
+    stop: CancellationToken,
 }
 
 /// Serves on whichever port the assignment names, until `done` has come and the last requests are answered.
@@ -99,13 +112,17 @@ async fn run(
         agent,
         agents_thread,
         table: watch::Sender::default(),
-        pool: Pool::new(),
-        requests: Semaphore::new(REQUESTS_AT_ONCE),
+        pool: Pool::default(),
+        connections: Turns::new(CONNECTIONS_AT_ONCE),
+        requests: Turns::new(REQUESTS_AT_ONCE),
+        streams: Turns::new(STREAMS_AT_ONCE),
+        memory: Memory::new(),
+        last_hop: Mutex::new((0, HeaderValue::from_static(""))),
+        stop: CancellationToken::new(),
         waiting: Semaphore::new(WAITING_AT_ONCE),
         closing: AtomicBool::new(false),
     });
-    let stop = watch::Sender::new(false);
-    let mut serving = std::pin::pin!(router.follow_port(shared_host, &stop));
+    let mut serving = std::pin::pin!(router.follow_port(shared_host));
     let orderly = tokio::select! {
         finished = finished => finished.is_ok(),
         Err(error) = &mut serving => return Err(error),
@@ -113,7 +130,7 @@ async fn run(
     if orderly && router.port().is_some() {
         router.closing.store(true, Ordering::Relaxed);
         if timeout(LINGER, &mut serving).await.is_err() {
-            stop.send_replace(true);
+            router.stop.cancel();
             // Requests that take longer are cut off.
             let _ = timeout(SHUTDOWN_GRACE, serving).await;
         }
@@ -123,25 +140,26 @@ async fn run(
 
 impl Router {
     fn port(&self) -> Option<u16> {
-        *self.agent.routing_port.borrow()
+        self.agent.routing.borrow().0
     }
 
-    async fn follow_port(self: &Arc<Self>, shared_host: bool, stop: &watch::Sender<bool>) -> Result<()> {
-        let mut ports = self.agent.routing_port.subscribe();
+    async fn follow_port(self: &Arc<Self>, shared_host: bool) -> Result<()> {
+        let mut settings = self.agent.routing.subscribe();
         loop {
-            let port = *ports.borrow_and_update();
+            let port = self.port();
             let serving = async {
                 let Some(port) = port else { return pending().await };
                 let listeners =
                     self.listen(port, shared_host).await.with_context(|| format!("routing on port {port}"))?;
                 tokio::select! {
-                    served = try_join_all(listeners.into_iter().map(|it| self.accept(it, stop.subscribe()))) => served.map(drop),
+                    () = self.serve_until_stopped(listeners) => Ok(()),
+                    never = self.keep_time() => match never {},
                     never = self.follow_table() => match never {},
                 }
             };
             tokio::select! {
                 served = serving => return served,
-                _ = ports.changed() => {}
+                _ = settings.wait_for(|it| it.0 != port) => {}
             }
         }
     }
@@ -159,34 +177,30 @@ impl Router {
         Ok(vec![shared.listen(1_024)?, own])
     }
 
-    async fn accept(self: &Arc<Self>, listener: TcpListener, mut stop: watch::Receiver<bool>) -> Result<()> {
-        let routes = axum::Router::new()
-            .fallback(route)
-            .layer(DefaultBodyLimit::max(REQUEST_BYTES))
-            .layer(middleware::from_fn(keep_connection))
-            .with_state(self.clone());
-        let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or(()));
-        let stopped = async move { drop(stop.wait_for(|stop| *stop).await) };
-        Ok(axum::serve(listener, routes).with_graceful_shutdown(stopped).await?)
+    async fn serve_until_stopped(self: &Arc<Self>, listeners: Vec<TcpListener>) {
+        join_all(listeners.into_iter().map(|it| self.accept(it))).await;
+        while !(self.connections.is_empty() && self.streams.is_empty()) {
+            sleep(Duration::from_millis(10)).await;
+        }
     }
 
-    async fn answer(&self, request: Request) -> Result<Response, Problem> {
-        let busy = |_| Code::TooManyRequests.because(format!("this agent is routing {REQUESTS_AT_ONCE} requests"));
-        let _turn = self.requests.try_acquire().map_err(busy)?;
-        let (addressee, message) = Message::read(request).await?;
-        let answer = match addressee {
-            Addressee::All => return self.fan_out(&message).await,
-            Addressee::Held { shard, hop } => self.deliver_for_peer(shard, &hop, &message).await?,
-            Addressee::One(target) => self.deliver(&target, &message, RESPONSE_BYTES).await?,
+    async fn keep_time(&self) -> Infallible {
+        loop {
+            sleep(turns::TICK).await;
+            [&self.connections, &self.requests, &self.streams].into_iter().for_each(|it| it.tick());
+            self.pool.prune();
+        }
+    }
+
+    /// Has a request count as a stream. The future ends when its shard is told to stop here, or this router is.
+    fn end_of_stream(&self, admission: Option<&mut Admission>) -> BoxFuture<'static, ()> {
+        let (moved, stop) = (OptionFuture::from(admission.map(Admission::become_stream)), self.stop.clone());
+        let ended = async move {
+            tokio::select! {
+                Some(()) = moved => {}
+                () = stop.cancelled() => {}
+            }
         };
-        Ok(answer.map(Into::into))
+        ended.boxed()
     }
-}
-
-async fn route(State(router): State<Arc<Router>>, request: Request) -> Response {
-    let mut response = router.answer(request).await.unwrap_or_else(message::refusal);
-    if router.closing.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    response
 }

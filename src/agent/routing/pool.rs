@@ -1,96 +1,123 @@
-//! One exchange with a peer or a process. Only a failure to connect is known to have sent nothing.
+//! Connections to peers and processes, kept for the next request.
 
-use std::{error::Error, sync::Arc, time::Duration};
-
-use axum::{
-    body::Bytes,
-    http::{Request, Response},
-};
-use http_body_util::{BodyExt, Full};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
 };
 
-use super::message::drop_hop_by_hop;
-use crate::{
-    http::root_cause,
-    protocol::{Code, Problem},
+use foldhash::HashMap;
+use hyper::{
+    Request, Response,
+    body::Incoming,
+    client::conn::{TrySendError, http1, http2},
 };
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{net::TcpStream, time::timeout};
+
+use super::{BUFFER_BYTES, CONNECTION_WINDOW, upload::Upload};
+use crate::protocol::Protocol;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(1);
-const ANSWER_WAIT: Duration = Duration::from_secs(60);
 /// Shorter than common servers keep an idle connection. A request that meets the close could not be sent again.
 const IDLE: Duration = Duration::from_secs(1);
-/// For all answers that their callers have yet to read. The agent shares its memory limit with the application.
-const BUFFERED_BYTES: usize = 256 << 20;
+/// Fewer than servers allow, so that no request queues behind streams that stay open.
+const STREAMS_PER_CONNECTION: usize = 64;
+/// An open stream has no deadline, so it is the kernel that finds out if the other end has vanished.
+const KEEPALIVE: Duration = Duration::from_secs(10);
 
-pub(super) type Delivered = Result<Response<Bytes>, Problem>;
+#[derive(Clone, Default)]
+pub(super) struct Pool(Arc<Mutex<HashMap<SocketAddr, Kept>>>);
 
-pub(super) struct Pool {
-    client: Client<HttpConnector, Full<Bytes>>,
-    memory: Arc<Semaphore>,
+#[derive(Default)]
+struct Kept {
+    /// The last that was used comes last.
+    idle: Vec<(http1::SendRequest<Upload>, Instant)>,
+    /// Each request under way has a clone of the `Arc`.
+    shared: Vec<(Arc<http2::SendRequest<Upload>>, Instant)>,
 }
 
-/// An answer's body, and its share of the memory.
-#[derive(Default)]
-struct Buffer(Vec<u8>, Vec<OwnedSemaphorePermit>);
+pub(super) enum Connection {
+    Own { sender: http1::SendRequest<Upload>, address: SocketAddr, pool: Pool },
+    Shared(Arc<http2::SendRequest<Upload>>),
+}
 
 impl Pool {
-    pub fn new() -> Self {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_WAIT));
-        let mut builder = Client::builder(TokioExecutor::new());
-        let client = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).build(connector);
-        Self { client, memory: Arc::new(Semaphore::new(BUFFERED_BYTES)) }
-    }
-
-    pub async fn exchange(&self, request: Request<Full<Bytes>>, limit: usize) -> Delivered {
-        let late = |_| Code::OutcomeUnknown.because(format!("no answer from the shard in {ANSWER_WAIT:?}"));
-        timeout(ANSWER_WAIT, self.ask(request, limit)).await.map_err(late)?
-    }
-
-    /// Counts an answer that this agent has put together, until its caller has read it.
-    pub fn hold(&self, answer: Vec<u8>) -> Result<Bytes, Problem> {
-        let share = self.reserve(answer.len())?;
-        Ok(Bytes::from_owner(Buffer(answer, vec![share])))
-    }
-
-    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {
-        let full = |_| Code::OutcomeUnknown.because("this agent holds too many unread answers");
-        self.memory.clone().try_acquire_many_owned(bytes as u32).map_err(full)
-    }
-
-    async fn ask(&self, request: Request<Full<Bytes>>, limit: usize) -> Delivered {
-        let response = self.client.request(request).await.map_err(|error| {
-            failure(if error.is_connect() { Code::ShardUnavailable } else { Code::OutcomeUnknown }, &error)
-        })?;
-        let ((mut parts, mut body), mut buffer) = (response.into_parts(), Buffer::default());
-        while let Some(frame) = body.frame().await {
-            let Ok(data) = frame.map_err(|error| failure(Code::OutcomeUnknown, &error))?.into_data() else { continue };
-            if buffer.0.len() + data.len() > limit {
-                return Err(Code::OutcomeUnknown.because(format!("the answer is over the limit of {limit} bytes")));
-            }
-            buffer.1.push(self.reserve(data.len())?);
-            buffer.0.extend_from_slice(&data);
+    pub async fn connect(&self, address: SocketAddr, protocol: Protocol) -> io::Result<Connection> {
+        match self.reuse(address, protocol) {
+            Some(connection) => Ok(connection),
+            None => Box::pin(self.dial(address, protocol)).await,
         }
-        drop_hop_by_hop(&mut parts.headers);
-        parts.version = Default::default();
-        Ok(Response::from_parts(parts, Bytes::from_owner(buffer)))
+    }
+
+    /// Closes what has been idle for too long.
+    pub fn prune(&self) {
+        self.lock().retain(|_, Kept { idle, shared }| {
+            idle.retain(|(_, since)| since.elapsed() < IDLE);
+            shared.retain(|(sender, since)| Arc::strong_count(sender) > 1 || since.elapsed() < IDLE);
+            idle.len() + shared.len() > 0
+        });
+    }
+
+    fn reuse(&self, address: SocketAddr, protocol: Protocol) -> Option<Connection> {
+        let (mut all, now) = (self.lock(), Instant::now());
+        let Kept { idle, shared } = all.get_mut(&address)?;
+        if protocol == Protocol::Http {
+            let (sender, _) = std::iter::from_fn(|| idle.pop()).find(|(it, since)| it.is_ready() && now < *since + IDLE)?;
+            return Some(Connection::Own { sender, address, pool: self.clone() });
+        }
+        let (sender, used) =
+            shared.iter_mut().find(|(it, _)| !it.is_closed() && Arc::strong_count(it) <= STREAMS_PER_CONNECTION)?;
+        *used = now;
+        Some(Connection::Shared(sender.clone()))
+    }
+
+    async fn dial(&self, address: SocketAddr, protocol: Protocol) -> io::Result<Connection> {
+        let socket = timeout(CONNECT_WAIT, TcpStream::connect(address)).await??;
+        tune(&socket)?;
+        if protocol == Protocol::Http {
+            let handshake = http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(socket));
+            let (sender, connection) = handshake.await.map_err(io::Error::other)?;
+            tokio::spawn(connection.with_upgrades());
+            return Ok(Connection::Own { sender, address, pool: self.clone() });
+        }
+        let handshake = http2::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(BUFFER_BYTES as u32)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buf_size(BUFFER_BYTES)
+            .handshake(TokioIo::new(socket));
+        let (sender, connection) = handshake.await.map_err(io::Error::other)?;
+        tokio::spawn(connection);
+        let sender = Arc::new(sender);
+        self.lock().entry(address).or_default().shared.push((sender.clone(), Instant::now()));
+        Ok(Connection::Shared(sender))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<SocketAddr, Kept>> {
+        self.0.lock().expect("a panic ends the process")
     }
 }
 
-impl AsRef<[u8]> for Buffer {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
+impl Connection {
+    /// The error has the request if none of it was sent.
+    pub async fn send(&mut self, request: Request<Upload>) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+        match self {
+            Self::Own { sender, .. } => sender.try_send_request(request).await,
+            Self::Shared(sender) => http2::SendRequest::clone(sender).try_send_request(request).await,
+        }
+    }
+
+    /// Once the answer has been read to its end.
+    pub fn release(self) {
+        if let Self::Own { sender, address, pool } = self {
+            pool.lock().entry(address).or_default().idle.push((sender, Instant::now()));
+        }
     }
 }
 
-fn failure(code: Code, error: &(dyn Error + 'static)) -> Problem {
-    code.because(format!("no answer from the shard: {}", root_cause(error)))
+pub(super) fn tune(socket: &TcpStream) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 2))
 }

@@ -18,8 +18,9 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub fn holder(&self, shard: ShardId) -> Option<SocketAddr> {
-        *self.holders.get(shard.0 as usize)?
+    /// With the revision of this table.
+    pub fn holder(&self, shard: ShardId) -> Option<(SocketAddr, Revision)> {
+        self.holders.get(shard.0 as usize)?.map(|address| (address, self.revision))
     }
 
     fn apply(&mut self, routes: Routes, routing_port: u16) {

@@ -16,7 +16,7 @@ use super::{
     ledger::{self, Ledger, Member, MemberTable, Run},
 };
 use crate::protocol::{
-    Event, ProcessSettings, Rescale, RescaleKind, Sharding, ToleranceRule, Verdict, WorkerName, WorkerState, limits,
+    Event, ProcessSettings, Rescale, RescaleKind, Routing, Sharding, ToleranceRule, Verdict, WorkerName, WorkerState, limits,
 };
 
 pub(super) struct Group {
@@ -27,6 +27,7 @@ pub(super) struct Group {
     /// The settings that workers are told.
     process: ProcessSettings,
     preload: Arc<[String]>,
+    routing: Routing,
     sharding: Option<Sharding>,
 }
 
@@ -48,15 +49,16 @@ impl Deref for Group {
 
 impl Group {
     pub fn open(ledger: &Ledger) -> Self {
-        let Ledger { group, outcome, rescales, process, preload, sharding, .. } = ledger.clone();
+        let Ledger { group, outcome, rescales, process, preload, sharding, routing, .. } = ledger.clone();
         let run = if group.is_idle() { Run::Idle } else { Run::Running };
-        Self { stored: ledger::Group { run, ..group }, outcome, rescales, process, preload, sharding }
+        Self { stored: ledger::Group { run, ..group }, outcome, rescales, process, preload, sharding, routing }
     }
 
     pub fn store(&self, ledger: &mut Ledger) {
         (ledger.group, ledger.outcome, ledger.rescales) =
             (self.stored.clone(), self.outcome.clone(), self.rescales.clone());
         (ledger.process, ledger.preload, ledger.sharding) = (self.process, self.preload.clone(), self.sharding);
+        ledger.routing = self.routing.clone();
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
@@ -76,6 +78,7 @@ impl Group {
         let ProcessSettings { per_worker, launcher, .. } = if self.is_idle() { settings.process } else { self.process };
         self.process = ProcessSettings { per_worker, launcher, ..settings.process };
         (self.preload, self.sharding) = (settings.preload.clone(), settings.sharding());
+        self.routing = settings.routing.clone();
     }
 
     /// Whether the ranks that run were started in another way than the settings ask for.

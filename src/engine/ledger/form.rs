@@ -3,6 +3,8 @@
 
 #![expect(clippy::enum_variant_names, reason = "the names are the format")]
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_with::{As, DeserializeAs, SerializeAs};
@@ -59,7 +61,9 @@ fn is_five(number: &u32) -> bool {
 
 forms! {
     "wire::WorkerState" => enum WorkerState { Joining, Active, Leaving, Failed, Spare }
-    "wire::Capability" => enum Capability { Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher, StateDirectory }
+    "wire::Capability" => enum Capability { Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher, StateDirectory, Streaming }
+    "wire::Routing" => struct Routing { key_header: Option<Arc<str>>, #[serde(with = "Protocol")] protocol: wire::Protocol }
+    "wire::Protocol" => enum Protocol { Http, H2c }
     "wire::Peer" => struct Peer { port: u16, key: wire::PeerKey }
     "wire::CheckpointTrouble" => enum CheckpointTrouble { Unwritable, TooLarge, Unwatched }
     "wire::Mode" => enum Mode { PerWorker, PerRank, PerShard }

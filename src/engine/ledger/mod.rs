@@ -38,7 +38,7 @@ pub(super) use self::{
 use super::Receipt;
 use crate::protocol::{
     AvoidedNode, Capability, Checkpoint, Coordinator, Duty, Epoch, Failure, Failures, GlobalState, OperatorLease,
-    PodUid, ProcessSettings, Rescale, Revision, RunId, Sharding, Verdict, WorkerName, WorkerState, is_default,
+    PodUid, ProcessSettings, Rescale, Revision, Routing, RunId, Sharding, Verdict, WorkerName, WorkerState, is_default,
 };
 
 /// One write of the ledger.
@@ -85,6 +85,8 @@ pub(super) struct Ledger {
     pub reset_is_stale: bool,
     #[serde(default, skip_serializing_if = "is_default", with = "As::<Option<form::Sharding>>")]
     pub sharding: Option<Sharding>,
+    #[serde(default, skip_serializing_if = "is_default", with = "form::Routing")]
+    pub routing: Routing,
     /// How many start permits were given in each of the last hours, which are counted from 1970.
     #[serde(default, skip_serializing_if = "is_default")]
     pub permits: BTreeMap<u32, u32>,

@@ -91,6 +91,7 @@ fn assignments(ledger: &Ledger) -> Map<MemberId, Assignment> {
         process: ledger.process,
         preload: ledger.preload.clone(),
         sharding: ledger.sharding,
+        routing: ledger.routing.clone(),
         shard_count: ledger.shards.len() as u32,
         ..Assignment::default()
     };

@@ -2,7 +2,7 @@
 
 use super::{Note, Status};
 use crate::{
-    protocol::{Capability, CheckpointTrouble, Mode, limits},
+    protocol::{Capability, CheckpointTrouble, Mode, is_default, limits},
     wording::counted,
 };
 
@@ -32,6 +32,9 @@ impl Status<'_> {
         let ledger = self.view.ledger();
         let (needed, lack) = match ledger.process {
             it if it.launcher => (Capability::Launcher, "ignores process.launcher; delete its pod"),
+            _ if !is_default(&ledger.routing) => {
+                (Capability::Streaming, "ignores routing.keyHeader and routing.protocol; restart the cluster")
+            }
             it if it.mode == Mode::PerShard => {
                 let lack = "stores a checkpoint file only when its process ends; restart the cluster";
                 (Capability::CheckpointFiles, lack)
