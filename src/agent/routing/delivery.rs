@@ -53,16 +53,21 @@ pub(super) struct Admission {
 impl Router {
     /// A peer that has gone by the table `seen` is followed only with a later one, so that nothing goes in a circle.
     pub(super) async fn deliver(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
-        let mut waiting = None;
+        let (mut place, mut since) = (None, None);
         loop {
             let problem = match self.try_once(target, message, seen).await {
                 Err(problem) if problem.is(Code::ShardUnavailable) && message.body.is_some() => problem,
                 answer => return answer,
             };
-            waiting = waiting.or_else(|| Some((self.waiting.try_acquire().ok()?, Instant::now())));
-            let waited = waiting.as_ref().map(|(_, since)| since.elapsed()).filter(|it| *it < MOVE_WAIT).ok_or(problem)?;
+            place = place.or_else(|| self.waiting.try_acquire().ok());
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if place.is_none() || waited >= MOVE_WAIT {
+                return Err(problem);
+            }
             // News of the holder, or else time for it to start.
             let _ = timeout((waited / 5).clamp(RETRIES.0, RETRIES.1), self.table.subscribe().changed()).await;
+            // An upload may go on for long after its wait.
+            place.take_if(|_| message.progress.is_open());
         }
     }
 
@@ -147,10 +152,10 @@ impl Router {
         let request = message.to(address, shard, hop)?;
         // gRPC has deadlines of its own.
         let overdue = async {
-            while message.progress.is_open() || message.head.is_grpc {
-                sleep(STREAM_AGE).await;
-            }
             sleep(ANSWER_WAIT).await;
+            while message.head.is_grpc || !message.progress.is_stalled() {
+                sleep(ANSWER_WAIT).await;
+            }
         };
         let sent = tokio::select! {
             biased;

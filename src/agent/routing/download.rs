@@ -128,6 +128,7 @@ impl Body for Download {
     type Error = axum::BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
+        self.turn.wait_for_caller(Direction::ToCaller, false);
         let polled = self.poll_next(context);
         // The next poll comes when the caller has room for more.
         self.turn.wait_for_caller(Direction::ToCaller, polled.is_ready());

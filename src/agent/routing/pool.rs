@@ -86,6 +86,7 @@ impl Pool {
         let handshake = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(BUFFER_BYTES as u32)
             .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(BUFFER_BYTES as u32)
             .max_send_buf_size(BUFFER_BYTES)
             .handshake(TokioIo::new(socket));
         let (sender, connection) = handshake.await.map_err(io::Error::other)?;

@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    future::pending,
     net::SocketAddr,
     pin::{Pin, pin},
     sync::{Arc, atomic::{AtomicUsize, Ordering}},
@@ -10,7 +11,7 @@ use std::{
 };
 
 use axum::response::IntoResponse;
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use http_body_util::Either;
 use hyper::{
     Request, Response, StatusCode, Version,
@@ -28,7 +29,7 @@ use tokio::{
 
 use super::{
     BUFFER_BYTES, CONNECTION_WINDOW, REQUESTS_AT_ONCE, Router, STREAMS_AT_ONCE,
-    delivery::Answer,
+    delivery::{Answer, STREAM_AGE},
     download::Download,
     framing::Format,
     message::{Addressee, Head, Message, PROBLEM},
@@ -83,7 +84,8 @@ impl Router {
         let mut builder = auto::Builder::new(Spawner);
         builder.http1().max_buf_size(BUFFER_BYTES);
         builder.http2().initial_stream_window_size(BUFFER_BYTES as u32).max_send_buf_size(BUFFER_BYTES);
-        builder.http2().initial_connection_window_size(CONNECTION_WINDOW);
+        builder.http2().initial_connection_window_size(CONNECTION_WINDOW).max_header_list_size(BUFFER_BYTES as u32);
+        builder.http2().max_concurrent_streams((STREAMS_AT_ONCE + REQUESTS_AT_ONCE) as u32);
         let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
         tokio::select! {
             biased;
@@ -113,7 +115,7 @@ impl Router {
         is_unread: &mut bool,
     ) -> Result<Response<Content>, Problem> {
         let busy = || Code::TooManyRequests.because(format!("this agent is routing {REQUESTS_AT_ONCE} requests"));
-        let (turn, upgrade) = (Arc::new(self.requests.take().ok_or_else(busy)?), request.extensions_mut().remove());
+        let (mut turn, upgrade) = (Arc::new(self.requests.take().ok_or_else(busy)?), request.extensions_mut().remove());
         let ((parts, body), routing) = (request.into_parts(), self.agent.routing.borrow().1.clone());
         let read = Head::read(parts, caller, routing.key_header.as_deref(), routing.protocol);
         let (size, is_grpc) = (body.size_hint().exact(), read.as_ref().is_ok_and(|(_, head)| head.is_grpc));
@@ -132,10 +134,34 @@ impl Router {
         *is_unread = body.progress().is_open();
         let (addressee, head) = read?;
         let message = &mut Message::new(head, body);
-        let answer = match addressee {
-            Addressee::All => return Ok(Box::pin(self.fan_out(message)).await?.map(Either::Right)),
-            Addressee::Held { shard, hop, table } => self.deliver_for_peer((shard, &hop, table), message).await?,
-            Addressee::One(target) => self.deliver(&target, message, None).await?,
+        let upload = message.progress.clone();
+        // A gRPC server need not answer before the caller's stream has ended.
+        let stopped = is_grpc.then(|| {
+            Box::pin(async {
+                sleep(STREAM_AGE).await;
+                if !upload.is_open() {
+                    return pending().await;
+                }
+                self.streams.take().into_iter().for_each(|it| turn = it.into());
+                self.stop.cancelled().await
+            })
+        });
+        let delivered = async {
+            match &addressee {
+                Addressee::All => Box::pin(self.fan_out(message)).await.map(Either::Right),
+                Addressee::Held { shard, hop, table } => {
+                    self.deliver_for_peer((*shard, hop, *table), message).await.map(Either::Left)
+                }
+                Addressee::One(target) => self.deliver(target, message, None).await.map(Either::Left),
+            }
+        };
+        let answer = tokio::select! {
+            biased;
+            delivered = delivered => match delivered? {
+                Either::Left(answer) => answer,
+                Either::Right(gathered) => return Ok(gathered.map(Either::Right)),
+            },
+            Some(()) = OptionFuture::from(stopped) => return Err(Code::OutcomeUnknown.because("this router is shutting down")),
         };
         if answer.response.status() == StatusCode::SWITCHING_PROTOCOLS {
             return self.switch(upgrade, answer);

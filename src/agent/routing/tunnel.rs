@@ -53,6 +53,7 @@ pub(super) async fn run(
     let up = async {
         let _ = copy(&mut from_caller, &mut to_process).await;
         let _ = to_process.shutdown().await;
+        turn.wait_for_caller(Direction::FromCaller, true);
         std::future::pending().await
     };
     tokio::select! {

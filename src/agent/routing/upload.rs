@@ -29,16 +29,24 @@ struct Rest {
     body: Incoming,
     /// It ends when the answer has become a stream, whose caller may be silent for as long as it likes.
     turn: Weak<Turn>,
-    is_open: Arc<AtomicBool>,
+    flags: Arc<Flags>,
+}
+
+#[derive(Default)]
+struct Flags {
+    has_ended: AtomicBool,
+    waits_for_caller: AtomicBool,
+    /// More has been asked for since the last look.
+    has_moved: AtomicBool,
 }
 
 /// Tells whether an upload is still under way.
 #[derive(Clone)]
-pub(super) struct Progress(Option<Arc<AtomicBool>>);
+pub(super) struct Progress(Option<Arc<Flags>>);
 
 impl Upload {
     pub fn new(body: Incoming, turn: Weak<Turn>) -> Self {
-        let rest = (!body.is_end_stream()).then(|| Rest { body, turn, is_open: Arc::new(true.into()) }.into());
+        let rest = (!body.is_end_stream()).then(|| Rest { body, turn, flags: Arc::default() }.into());
         Self { read: Bytes::new(), rest }
     }
 
@@ -63,13 +71,18 @@ impl Upload {
     }
 
     pub fn progress(&self) -> Progress {
-        Progress(self.rest.as_ref().map(|it| it.is_open.clone()))
+        Progress(self.rest.as_ref().map(|it| it.flags.clone()))
     }
 }
 
 impl Progress {
     pub fn is_open(&self) -> bool {
-        self.0.as_ref().is_some_and(|it| it.load(Relaxed))
+        self.0.as_ref().is_some_and(|it| !it.has_ended.load(Relaxed))
+    }
+
+    /// Whether the process has taken none of it since the last call, with no fault of the caller's.
+    pub fn is_stalled(&self) -> bool {
+        self.0.as_ref().is_none_or(|it| !it.has_moved.swap(false, Relaxed) && !it.waits_for_caller.load(Relaxed))
     }
 }
 
@@ -102,13 +115,15 @@ impl Body for Upload {
 
 impl Rest {
     fn wait_for_caller(&self, waits: bool) {
+        self.flags.waits_for_caller.store(waits, Relaxed);
+        self.flags.has_moved.store(true, Relaxed);
         self.turn.upgrade().iter().for_each(|turn| turn.wait_for_caller(Direction::FromCaller, waits));
     }
 }
 
 impl Drop for Rest {
     fn drop(&mut self) {
-        self.is_open.store(false, Relaxed);
+        self.flags.has_ended.store(true, Relaxed);
         self.wait_for_caller(false);
     }
 }
