@@ -104,7 +104,10 @@ impl ElasticCluster {
                 reserve: it.reserve,
             }),
             routing_port: spec.routing_port(),
-            routing: spec.routing().map(|it| Routing { key_header: it.key_header.as_deref().map(Into::into), protocol: it.protocol }).unwrap_or_default(),
+            routing: spec
+                .routing()
+                .map(|it| Routing { key_header: it.key_header.as_deref().map(Into::into), protocol: it.protocol })
+                .unwrap_or_default(),
             restart: self.annotations().get(RESTART_ANNOTATION).map(|id| limits::clip(id)),
         }
     }

@@ -448,12 +448,25 @@ spec:
                       Has every agent forward HTTP requests to a shard's process, behind a Service of
                       the cluster's name.
                     properties:
+                      keyHeader:
+                        description: >-
+                          A request that has this header goes to the shard of the key in it, with its
+                          path as it is.
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_]*$
+                        type: string
                       port:
                         description: The port of the agents and of the Service. A change replaces template pods.
                         format: uint16
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
+                      protocol:
+                        description: "What the process speaks: HTTP, which is version 1.1, or H2C, as gRPC needs. Absent means HTTP."
+                        enum:
+                        - HTTP
+                        - H2C
+                        type: string
                     required:
                     - port
                     type: object

@@ -88,7 +88,9 @@ impl Router {
 
     pub(super) fn assignment(&self) -> Result<Arc<Assignment>, Problem> {
         let assignment = self.agent.with(|session| session.lease.assignment().cloned());
-        assignment.filter(|it| it.shard_count > 0).ok_or_else(|| Code::ShardUnavailable.because("this agent knows of no shards"))
+        assignment
+            .filter(|it| it.shard_count > 0)
+            .ok_or_else(|| Code::ShardUnavailable.because("this agent knows of no shards"))
     }
 
     async fn try_once(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
@@ -107,7 +109,8 @@ impl Router {
         let (address, table) = holder.ok_or_else(|| not_running(shard))?;
         let answer = self.exchange(address, shard, Some(Hop { meaning: self.hop(count), table }), message).await?;
         let Some(code) = answer.response.headers().get(PROBLEM).cloned() else { return Ok(answer) };
-        let body = Box::pin(timeout(ANSWER_WAIT, Limited::new(answer.response.into_body(), BUFFER_BYTES).collect())).await;
+        let body =
+            Box::pin(timeout(ANSWER_WAIT, Limited::new(answer.response.into_body(), BUFFER_BYTES).collect())).await;
         answer.connection.release();
         // The answer to a HEAD has no body.
         let problem = body.ok().and_then(|body| serde_json::from_slice(&body.ok()?.to_bytes()).ok());
@@ -119,7 +122,8 @@ impl Router {
 
     /// Absent unless the shard runs here. With it comes the port of its process.
     fn admit(&self, shard: ShardId) -> Option<(Admission, Option<u16>)> {
-        let admit = |it: &mut super::Session| Some((it.lease.admit_request(Duty::Shard(shard), Instant::now())?, it.mode()));
+        let admit =
+            |it: &mut super::Session| Some((it.lease.admit_request(Duty::Shard(shard), Instant::now())?, it.mode()));
         let (token, mode) = self.agent.with(admit)?;
         let port = self.agent.ports.of(Some(shard).filter(|_| mode == Some(Mode::PerShard)));
         Some((Admission { agent: self.agent.clone(), shard, token, is_awaited: true }, port))
@@ -127,7 +131,8 @@ impl Router {
 
     async fn deliver_here(&self, (mut admission, port): (Admission, Option<u16>), message: &mut Message) -> Delivered {
         let (shard, is_grpc, upload) = (admission.shard, message.head.is_grpc, message.progress.clone());
-        let port = port.ok_or_else(|| Code::ShardUnavailable.because(format!("shard {shard}'s process has no PORT")))?;
+        let port =
+            port.ok_or_else(|| Code::ShardUnavailable.because(format!("shard {shard}'s process has no PORT")))?;
         // A gRPC server need not answer before the caller's stream has ended.
         let moved = is_grpc.then(|| {
             Box::pin(async {
@@ -146,7 +151,13 @@ impl Router {
         Ok(Answer { admission: Some(admission), ..answer })
     }
 
-    async fn exchange(&self, address: SocketAddr, shard: ShardId, hop: Option<Hop>, message: &mut Message) -> Delivered {
+    async fn exchange(
+        &self,
+        address: SocketAddr,
+        shard: ShardId,
+        hop: Option<Hop>,
+        message: &mut Message,
+    ) -> Delivered {
         let connected = self.pool.connect(address, message.head.protocol).await;
         let mut connection = connected.map_err(|error| no_answer(Code::ShardUnavailable, &error))?;
         let request = message.to(address, shard, hop)?;
@@ -184,7 +195,8 @@ impl Admission {
     pub fn become_stream(&mut self) -> impl Future<Output = ()> + use<> {
         self.finish();
         let (mut assignment, grant) = (self.agent.assignment.subscribe(), (Duty::Shard(self.shard), self.token));
-        let is_held = move |it: &LocalAssignment| it.grants.iter().any(|it| (it.duty, it.token) == grant && !it.revoked);
+        let is_held =
+            move |it: &LocalAssignment| it.grants.iter().any(|it| (it.duty, it.token) == grant && !it.revoked);
         async move { drop(assignment.wait_for(|it| !it.as_ref().is_some_and(is_held)).await) }
     }
 

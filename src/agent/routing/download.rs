@@ -58,7 +58,11 @@ enum Stage {
 }
 
 impl Download {
-    pub fn of(Answer { response, connection, admission }: Answer, turn: Arc<Turn>, router: &Arc<Router>) -> Response<Self> {
+    pub fn of(
+        Answer { response, connection, admission }: Answer,
+        turn: Arc<Turn>,
+        router: &Arc<Router>,
+    ) -> Response<Self> {
         let (mut parts, body) = response.into_parts();
         let stream = (body.size_hint().exact().is_none() && !body.is_end_stream()).then(|| {
             let (kind, format, age) = match &parts.headers {

@@ -49,14 +49,17 @@ impl Router {
             Some(it) if it.size_hint().lower() > limit as u64 => {
                 Err(Code::TooLarge.because(format!("a body for /all has {limit} bytes at most")))
             }
-            it => it.and_then(Upload::copy).ok_or_else(|| Code::TooSlow.because(format!("a body for /all must arrive within {time:?}"))),
+            it => it
+                .and_then(Upload::copy)
+                .ok_or_else(|| Code::TooSlow.because(format!("a body for /all must arrive within {time:?}"))),
         };
         body()?;
         // The caller gets the bodies without their headers, so it could not tell how they are encoded.
         head.headers.remove(ACCEPT_ENCODING);
         let (head, body) = (&*head, &body);
         let ask = |shard| async move {
-            let answer = self.deliver(&Target::Shard(ShardId(shard)), &mut Message::new(head.clone(), body()?), None).await?;
+            let answer =
+                self.deliver(&Target::Shard(ShardId(shard)), &mut Message::new(head.clone(), body()?), None).await?;
             let late = |_| Code::OutcomeUnknown.because(format!("the answer did not end in {ANSWER_WAIT:?}"));
             timeout(ANSWER_WAIT, self.memory.read(answer, ANSWER_BYTES / count as usize)).await.map_err(late)?
         };
@@ -82,7 +85,9 @@ impl Memory {
     async fn read(&self, mut answer: Answer, limit: usize) -> Result<(u16, Buffer), Problem> {
         let mut buffer = Buffer::default();
         while let Some(frame) = answer.response.frame().await {
-            let Ok(data) = frame.map_err(|error| no_answer(Code::OutcomeUnknown, &error))?.into_data() else { continue };
+            let Ok(data) = frame.map_err(|error| no_answer(Code::OutcomeUnknown, &error))?.into_data() else {
+                continue;
+            };
             if buffer.0.len() + data.len() > limit {
                 return Err(Code::OutcomeUnknown.because(format!("the answer is over the limit of {limit} bytes")));
             }

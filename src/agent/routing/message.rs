@@ -110,7 +110,8 @@ impl Head {
         let table = table.and_then(|it| it.to_str().ok()?.parse().ok()).map(Revision);
         let (addressee, path) = match (key_header.and_then(|name| headers.get(name)), hop) {
             (Some(key), None) => {
-                let key = str::from_utf8(key.as_bytes()).map_err(|_| Code::Malformed.because("a key is UTF-8"))?.to_owned();
+                let key =
+                    str::from_utf8(key.as_bytes()).map_err(|_| Code::Malformed.because("a key is UTF-8"))?.to_owned();
                 headers.insert(KEY, value(percent_encode(key.as_bytes(), NON_ALPHANUMERIC).to_string())?);
                 (Addressee::One(Target::Key(key)), uri.path())
             }

@@ -65,7 +65,8 @@ impl Pool {
         let (mut all, now) = (self.lock(), Instant::now());
         let Kept { idle, shared } = all.get_mut(&address)?;
         if protocol == Protocol::Http {
-            let (sender, _) = std::iter::from_fn(|| idle.pop()).find(|(it, since)| it.is_ready() && now < *since + IDLE)?;
+            let (sender, _) =
+                std::iter::from_fn(|| idle.pop()).find(|(it, since)| it.is_ready() && now < *since + IDLE)?;
             return Some(Connection::Own { sender, address, pool: self.clone() });
         }
         let (sender, used) =
@@ -103,7 +104,10 @@ impl Pool {
 
 impl Connection {
     /// The error has the request if none of it was sent.
-    pub async fn send(&mut self, request: Request<Upload>) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+    pub async fn send(
+        &mut self,
+        request: Request<Upload>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
         match self {
             Self::Own { sender, .. } => sender.try_send_request(request).await,
             Self::Shared(sender) => http2::SendRequest::clone(sender).try_send_request(request).await,

@@ -5,7 +5,10 @@ use std::{
     future::pending,
     net::SocketAddr,
     pin::{Pin, pin},
-    sync::{Arc, atomic::{AtomicUsize, Ordering}},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     task::{Context, Poll},
     time::Duration,
 };
@@ -97,9 +100,10 @@ impl Router {
 
     async fn reply(self: Arc<Self>, request: Request<Incoming>, under_way: UnderWay) -> Response<Reply> {
         let (version, mut is_unread) = (request.version(), !request.body().is_end_stream());
-        let mut response = self.answer(request, &under_way.0.address, &mut is_unread).await.unwrap_or_else(|problem| {
-            ([(PROBLEM, problem.code.clone())], problem).into_response().map(Either::Right)
-        });
+        let mut response = self
+            .answer(request, &under_way.0.address, &mut is_unread)
+            .await
+            .unwrap_or_else(|problem| ([(PROBLEM, problem.code.clone())], problem).into_response().map(Either::Right));
         // An HTTP/1.1 connection whose body was not read is closed, and its client must know.
         let ends = self.closing.load(Ordering::Relaxed) || (is_unread && response.headers().contains_key(PROBLEM));
         if ends && version < Version::HTTP_2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
@@ -171,11 +175,13 @@ impl Router {
 
     fn switch(self: &Arc<Self>, caller: Option<OnUpgrade>, answer: Answer) -> Result<Response<Content>, Problem> {
         let Answer { mut response, mut admission, .. } = answer;
-        let caller = caller.ok_or_else(|| Code::OutcomeUnknown.because("the process has switched protocols unasked"))?;
+        let caller =
+            caller.ok_or_else(|| Code::OutcomeUnknown.because("the process has switched protocols unasked"))?;
         // This only makes room. The turn that counts is taken by the tunnel's own task.
         let full = || Code::OutcomeUnknown.because(format!("this agent has {STREAMS_AT_ONCE} streams open"));
         self.streams.take().ok_or_else(full)?;
-        let is_socket = response.headers().get(UPGRADE).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
+        let is_socket =
+            response.headers().get(UPGRADE).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
         let format = if is_socket { Format::WebSocket } else { Format::Unframed };
         let (ends, ended) = ((caller, upgrade::on(&mut response)), self.end_of_stream(admission.as_mut()));
         let streams = self.streams.clone();

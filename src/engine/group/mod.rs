@@ -16,7 +16,8 @@ use super::{
     ledger::{self, Ledger, Member, MemberTable, Run},
 };
 use crate::protocol::{
-    Event, ProcessSettings, Rescale, RescaleKind, Routing, Sharding, ToleranceRule, Verdict, WorkerName, WorkerState, limits,
+    Event, ProcessSettings, Rescale, RescaleKind, Routing, Sharding, ToleranceRule, Verdict, WorkerName, WorkerState,
+    limits,
 };
 
 pub(super) struct Group {
