@@ -109,7 +109,9 @@ impl Copies {
             let is_current =
                 |it: &&mut Kept| it.arriving.as_ref().is_some_and(|it| it.0.peer_addr().ok() == Some(caller));
             let keep = |version| {
-                copies.lock().get_mut(&copy).filter(is_current).map(|it| it.version = Some(Arc::new(version)));
+                if let Some(kept) = copies.lock().get_mut(&copy).filter(is_current) {
+                    kept.version = Some(Arc::new(version));
+                }
             };
             if let Err(error) = transfer::receive(stream, copy, &store, earlier.as_deref(), keep) {
                 debug!("a copy from {caller}: {error:#}");

@@ -137,7 +137,9 @@ fn a_copy_that_the_disk_has_no_room_for_is_refused_before_any_of_it_is_sent() {
 #[test]
 fn a_file_that_the_heir_has_is_not_sent() {
     let ((from, _a), (to, _b), mut kept) = (store(), store(), None);
-    (commit(&from, &vec![1; MIB]), commit(&to, b"its own"), fs::write(from.directory().join("more"), "").unwrap());
+    commit(&from, &vec![1; MIB]);
+    commit(&to, b"its own");
+    fs::write(from.directory().join("more"), "").unwrap();
 
     let (result, bytes) = copy(|wire| transfer::send_directory(wire, COPY, &from, &Known::new()), &to, &mut kept, MIB);
 
