@@ -15,6 +15,7 @@ PERMITS = "shards.startPermits"
 DAY = 86_400
 INT32 = 2**31 - 1
 ROUTED = {"count": 1, "routing": {"port": 80}}
+KEY_HEADER, PROTOCOL = "shards.routing.keyHeader", "shards.routing.protocol"
 CHECK = {"command": ["true"]}
 CLAIMS, CLAIM = "volumeClaimTemplates", claim("data")
 RESTART_RULE = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
@@ -81,6 +82,10 @@ def with_field(field, value):
     room = {"process": PER_RANK} if field in FOR_RANKS else {"shards": {"count": 1}}
     room = merge(room, {"maxWorkers": 5_000, "process": {"check": CHECK}})
     return manifest(**merge(room, nested(field, value)))
+
+
+def with_routing(field, value):
+    return manifest(**merge({"shards": ROUTED}, nested(field, value)))
 
 
 def with_claims(*claims, **spec):
@@ -159,6 +164,14 @@ WRONG = {
         with_field(PERMITS, {"reserve": 5, "dailyLimit": 5}),
     ),
     "routing with no port": ("port", with_field("shards.routing", {})),
+    **{
+        f"key header called {name!r}": (f"spec.{KEY_HEADER}", with_routing(KEY_HEADER, name))
+        for name in ("", "X Tenant", "X-Tenant:", ":authority", "-a", "größe", "a\n", "n" * 65)
+    },
+    **{
+        f"protocol {name}": (f"spec.{PROTOCOL}", with_routing(PROTOCOL, name))
+        for name in ("gRPC", "h2c")
+    },
     "routing with a selector that no Service can have": (
         "spec.shards.routing",
         manifest(
@@ -251,6 +264,8 @@ RIGHT = {
     "a launcher": manifest(process=PER_RANK | {"launcher": True, "perWorker": 8}),
     "the longest check": with_field("process.check.command", ["a" * 2_048] * 32),
     "a digit first, without routing": manifest("1r"),
+    "the longest key header": with_routing(KEY_HEADER, "X-tenant_1".ljust(64, "n")),
+    "a process that speaks H2C": with_routing(PROTOCOL, "H2C"),
     "named and numbered ports": with_containers(
         CONTAINER
         | {"livenessProbe": {"tcpSocket": {"port": 80}}}

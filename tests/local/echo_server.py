@@ -3,6 +3,7 @@
 `?shard=N` confines the misbehaviour to that shard.
 """
 
+import hashlib
 import json
 import os
 import time
@@ -17,16 +18,47 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def note(self, event):
+        shard = self.headers["Elastic-Cluster-Shard"]
+        with Path("journal").open("a") as journal:
+            journal.write(f"{event} shard={shard} worker={WORKER}\n")
+
+    def read_exactly(self, left):
+        while left:
+            if not (piece := self.rfile.read(min(left, 1 << 16))):
+                raise EOFError
+            left -= len(piece)
+            yield piece
+
+    def read_body(self):
+        if "Transfer-Encoding" not in self.headers:
+            yield from self.read_exactly(int(self.headers.get("Content-Length", 0)))
+            return
+        while line := self.rfile.readline():
+            yield from self.read_exactly(length := int(line, 16))
+            self.rfile.readline()
+            if not length:
+                return
+        raise EOFError
+
     def handle_any(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url, shard = urlsplit(self.path), self.headers["Elastic-Cluster-Shard"]
         query = dict(parse_qsl(url.query))
         if "note" in query:
-            with Path("journal").open("a") as journal:
-                journal.write(f"{query['note']} shard={shard} worker={WORKER}\n")
+            self.note(query["note"])
+        length, digest = 0, hashlib.sha256()
+        try:
+            for piece in self.read_body():
+                length += len(piece)
+                digest.update(piece)
+        except EOFError:
+            self.close_connection = True
+            self.note(f"{query.get('note')}-broken")
+            return
         status, headers = 200, [(name.lower(), value) for name, value in self.headers.items()]
         echo = {"method": self.command, "path": self.path, "headers": headers}
-        echo |= {"bytes": len(body), "worker": WORKER, "process": os.environ.get("EC_SHARD")}
+        echo |= {"bytes": length, "sha256": digest.hexdigest()}
+        echo |= {"worker": WORKER, "process": os.environ.get("EC_SHARD")}
         answer = json.dumps(echo).encode()
         match url.path if query.get("shard", shard) == shard else "":
             case "/die":
@@ -34,6 +66,10 @@ class Handler(BaseHTTPRequestHandler):
             case "/hold":
                 while not Path("go").exists():
                     time.sleep(0.02)
+            case "/never":
+                # Until the router hangs up.
+                self.rfile.read()
+                return
             case "/bytes":
                 answer = b"\xff" * int(query["count"])
             case "/status":
@@ -56,7 +92,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 128
+    request_queue_size = 2048
 
 
 if __name__ == "__main__":

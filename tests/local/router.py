@@ -12,10 +12,18 @@ from harness.processes import free_port
 from local.harness import manifest
 from waiting import PATIENCE
 
-SERVE = f"""
-note start "url=$EC_AGENT_URL port=$PORT router=$EC_ROUTER_URL"
-exec '{sys.executable}' -S '{Path(__file__).with_name("echo_server.py")}'
+KEY_HEADER = "X-Tenant"
+
+
+def serving(server, options=""):
+    return f"""
+agent=$(cut -d' ' -f4 /proc/$PPID/stat)
+note start "url=$EC_AGENT_URL port=$PORT router=$EC_ROUTER_URL agent=$agent"
+exec '{sys.executable}' {options} '{Path(__file__).with_name(server)}'
 """
+
+
+SERVE = serving("echo_server.py", "-S")
 
 
 @dataclass
@@ -41,12 +49,12 @@ class Answer:
 
 
 class Router:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, port=None):
+        self.port = port or free_port()
 
-    def manifest(self, mode, replicas=1, **shards):
+    def manifest(self, mode, replicas=1, routing=None, **shards):
         process = {"mode": mode, "ready": "Port", "stopGraceSeconds": 2 * PATIENCE}
-        shards["routing"] = {"port": self.port}
+        shards["routing"] = {"port": self.port} | (routing or {})
         return manifest(replicas=replicas, process=process, shards=shards)
 
     def listens(self):

@@ -4,17 +4,19 @@ import base64
 import hashlib
 import json
 from contextlib import closing
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pytest
 from local.application import Application
+from local.clients import by_hops
 from local.harness import Run
-from local.router import SERVE, Router
+from local.router import KEY_HEADER, SERVE, Router, serving
 from waiting import wait_for
 
 COUNT = 4
 MIB = 1 << 20
 MALFORMED, NOT_FOUND = (400, "malformed"), (404, "not-found")
+VERSIONS = ["--http1.1", "--http2-prior-knowledge"]
 
 
 @pytest.fixture(scope="module")
@@ -24,10 +26,22 @@ def router():
 
 @pytest.fixture(scope="module")
 def run(router, tmp_path_factory):
-    cluster = router.manifest("PerShard", replicas=2, count=COUNT)
+    cluster = router.manifest(
+        "PerShard", replicas=2, routing={"keyHeader": KEY_HEADER}, count=COUNT
+    )
     with closing(Run(tmp_path_factory.mktemp("routing"), cluster, SERVE)) as run:
         run.settled(workers=2)
         yield run
+
+
+@pytest.fixture(params=[1, 2], ids=["one hop", "two hops"])
+def via(run, request):
+    """A router that is so far from shard 0."""
+    return by_hops(run, 0)[request.param]
+
+
+def shard_of(key):
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big") % COUNT
 
 
 def test_a_request_for_a_shard_reaches_that_shards_own_process(run, router):
@@ -43,8 +57,7 @@ def test_a_request_for_a_shard_reaches_that_shards_own_process(run, router):
 
 @pytest.mark.parametrize("key", ["a", "größe", "a/b", "a b+c", "100%", "%2F", "?#&", "..", "\0\n"])
 def test_any_text_is_a_key_and_goes_where_the_look_up_says(run, router, key):
-    shard = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big") % COUNT
-    encoded = quote(key, safe="")
+    shard, encoded = shard_of(key), quote(key, safe="")
 
     answer = router.call(f"/keys/{encoded}/rest")
 
@@ -108,14 +121,67 @@ def test_headers_pass_both_ways_except_those_of_one_hop_and_the_routers_own(run,
         assert router.call(f"/shards/{shard}/").received("authorization") == []
 
 
-def test_a_process_gets_the_callers_host_whether_or_not_there_was_a_hop(run, router):
-    headers = {"host": "shop.example", "elastic-cluster-host": "forged.example"}
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("path", ["/", "/a%2Fb//c?x=%20", "/keys/other/", "/shards/9/", "/all/"])
+def test_a_key_in_the_header_chooses_the_shard_and_leaves_the_path_alone(via, path, version):
+    key = next(it for n in range(99) if shard_of(it := f"größe {n}") == 0)
 
-    # Each connection goes to either worker, so some of these are sure to take a hop.
-    for shard in [*range(COUNT)] * 8:
-        answer = router.call(f"/shards/{shard}/", headers=headers)
-        assert answer.received("host") == ["shop.example"]
-        assert answer.received("elastic-cluster-host") == []
+    echo = via.echo(path, version, "-H", f"{KEY_HEADER.upper()}: {key}")
+
+    assert (echo["process"], echo["path"]) == ("0", path)
+    assert unquote(dict(echo["headers"])["elastic-cluster-key"]) == key
+    assert KEY_HEADER.lower() in dict(echo["headers"])
+
+
+def test_a_key_header_that_is_missing_or_not_text_is_refused(run, router):
+    missing = router.call("/orders")
+
+    assert missing.refusal == NOT_FOUND
+    assert KEY_HEADER.encode() in missing.body
+    assert router.call("/orders", headers={KEY_HEADER: b"\xff"}).refusal == MALFORMED
+
+
+# With --http2, curl offers an upgrade, which is not the process's to accept.
+@pytest.mark.parametrize("version", [*VERSIONS, "--http2"])
+def test_a_process_gets_the_callers_host(via, version):
+    headers = ["-H", "Host: shop.example", "-H", "Elastic-Cluster-Host: forged.example"]
+
+    received = via.echo("/shards/0/", version, *headers)["headers"]
+
+    assert [it for it in received if it[0].endswith("host")] == [["host", "shop.example"]]
+    assert not dict(received).keys() & {"upgrade", "http2-settings"}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("earlier", [[], ["192.0.2.1", "192.0.2.2"]])
+def test_the_callers_address_is_added_to_those_it_was_forwarded_for(via, earlier, version):
+    headers = [word for it in earlier for word in ("-H", f"X-Forwarded-For: {it}")]
+
+    # From an address that no agent has.
+    received = via.echo("/shards/0/", version, "--interface", "127.0.0.7", *headers)["headers"]
+
+    lists = [value for name, value in received if name == "x-forwarded-for"]
+    assert lists == [", ".join([*earlier, "127.0.0.7"])]
+
+
+def test_a_new_protocol_and_key_header_take_effect_without_a_restart(start):
+    router = Router()
+    cluster = router.manifest("PerShard", replicas=2, count=2, key="Modulo")
+    run = start(cluster, serving("h2c_server.py"))
+    run.settled(workers=2)
+    assert router.call("/shards/0/").refusal == (502, "outcome-unknown")
+
+    shards = cluster["spec"]["shards"]
+    shards["routing"] |= {"keyHeader": KEY_HEADER, "protocol": "H2C"}
+    run.edit(shards=shards)
+
+    for via in by_hops(run, 0).values():
+        wait_for(lambda via=via: via.call("/", headers={KEY_HEADER: "0"}).status == 200)
+        for version in VERSIONS:
+            headers = ["-H", "Host: shop.example", "-H", f"{KEY_HEADER}: 0"]
+            received = via.echo("/a?b", version, *headers)
+            assert (received[":authority"], received[":path"]) == ("shop.example", "/a?b")
+    assert len(run.notes("start")) == 2
 
 
 @pytest.mark.parametrize("code", [302, 404, 503])
@@ -142,16 +208,18 @@ def test_a_path_that_names_no_shard_is_refused(run, router, path, refusal):
     assert router.call(path).refusal == refusal
 
 
-def test_bodies_pass_up_to_their_limits_and_no_further(run, router):
-    for shard in range(COUNT):
-        prefix = f"/shards/{shard}"
-        assert router.call(f"{prefix}/", "POST", bytes(MIB)).ok()["bytes"] == MIB
-        refused = router.call(f"{prefix}/?note=oversized", "POST", bytes(MIB + 1))
-        assert refused.refusal == (413, "too-large")
-        assert len(router.call(f"{prefix}/bytes?count={8 * MIB}").body) == 8 * MIB
-        cut = router.call(f"{prefix}/bytes?count={8 * MIB + 1}")
-        assert cut.refusal == (502, "outcome-unknown")
+def test_bodies_to_and_from_all_shards_pass_up_to_their_limits_and_no_further(run, router):
+    results = router.call("/all/", "POST", bytes(MIB)).ok()["results"]
+    assert [json.loads(it["body"])["bytes"] for it in results] == [MIB] * COUNT
+    refused = router.call("/all/?note=oversized", "POST", bytes(MIB + 1))
+    assert refused.refusal == (413, "too-large")
     assert run.notes("oversized") == []
+
+    share = 8 * MIB // COUNT
+    whole = router.call(f"/all/bytes?count={share}&shard=0").ok()["results"][0]
+    assert len(base64.b64decode(whole["bodyBase64"])) == share
+    cut = router.call(f"/all/bytes?count={share + 1}&shard=0").ok()["results"][0]
+    assert cut["error"]["code"] == "outcome-unknown"
 
 
 def test_a_request_to_all_is_answered_once_by_each_shard_in_order(run, router):

@@ -3,16 +3,25 @@
 import json
 import resource
 import selectors
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+import socket
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection, IncompleteRead
 
 import pytest
 from local.application import Application
-from local.router import SERVE, Router
+from local.clients import by_hops
+from local.router import SERVE, Router, serving
 from waiting import PATIENCE, stays, wait_for
 
-UNDER_WAY, WAITING, EXTRA = 1024, 512, 8
+CONNECTIONS, UNDER_WAY, WAITING, EXTRA = 8192, 1024, 512, 8
 ANSWER_BYTES, BUFFERED_BYTES = 8 << 20, 256 << 20
+
+
+@pytest.fixture(autouse=True)
+def descriptors():
+    """The usual soft limit is too low, for this process and for the server, which inherits it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, CONNECTIONS + UNDER_WAY), hard))
 
 
 @pytest.fixture
@@ -23,9 +32,6 @@ def router():
 @pytest.fixture
 def app(start, router):
     """One worker, on which shard 0 runs and shard 1 has yet to start."""
-    # The usual soft limit is too low, for this process and for the agent, which inherits it.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4 * UNDER_WAY), hard))
     run = start(router.manifest("PerWorker", count=2), SERVE)
     app = Application(run.wait_for_notes("start")[0])
     app.wait_for_grant(0)
@@ -35,23 +41,33 @@ def app(start, router):
 
 
 @pytest.fixture
-def send(router, app):
+def connect():
     """Sends a request on a connection of its own, and does not read the answer."""
     with ExitStack() as stack:
 
-        def send(path, headers=None):
+        def connect(router, method, path, headers=None):
             connection = HTTPConnection("127.0.0.1", router.port, timeout=PATIENCE)
-            stack.enter_context(closing(connection)).request("POST", path, headers=headers or {})
+            stack.enter_context(closing(connection)).request(method, path, headers=headers or {})
             return connection
 
-        yield send
+        yield connect
+
+
+@pytest.fixture
+def send(router, app, connect):
+    return lambda path: connect(router, "POST", path)
+
+
+def readable(sockets, seconds=0):
+    with selectors.DefaultSelector() as selector:
+        for it in sockets:
+            selector.register(it, selectors.EVENT_READ)
+        return {key.fileobj for key, _ in selector.select(seconds)}
 
 
 def answered(connections, seconds=0):
-    with selectors.DefaultSelector() as selector:
-        for connection in connections:
-            selector.register(connection.sock, selectors.EVENT_READ, connection)
-        return [key.data for key, _ in selector.select(seconds)]
+    ready = readable([it.sock for it in connections], seconds)
+    return [it for it in connections if it.sock in ready]
 
 
 def hang_up(connections):
@@ -74,36 +90,58 @@ def test_only_so_many_requests_wait_for_a_shard_and_the_others_are_still_served(
     assert waiting.getresponse().status == 200
 
 
-def test_only_so_many_requests_are_under_way(router, send):
-    def call_beside(count):
-        # A request with a large body counts from its headers on. These bodies never come.
-        callers = [send("/shards/0/", {"Content-Length": str(1 << 20)}) for _ in range(count)]
-        answer = router.call("/shards/0/")
-        hang_up(callers)
-        return answer
+def test_only_so_many_requests_are_under_way_and_a_stuck_one_makes_room(start, connect):
+    run = start(Router().manifest("PerShard", replicas=2, count=2), serving("stream_server.py"))
+    run.settled(workers=2)
+    near, far = by_hops(run, 0).values()
+    # With two hops they count in both agents. None of them waits for its caller.
+    events = connect(far, "GET", "/shards/0/events?gate=gate").getresponse()
+    patient = [connect(far, "GET", "/shards/0/never?note=waits") for _ in range(UNDER_WAY - 1)]
+    run.wait_for_notes("waits", UNDER_WAY - 1)
 
-    call_beside(UNDER_WAY - 1).ok()
-    refused = wait_for(lambda: (it := call_beside(UNDER_WAY)).status != 200 and it)
+    def wait_to_be_served():
+        for via in (far, near):
+            wait_for(lambda via=via: via.call("/shards/0/").status == 200)
 
-    assert refused.refusal == (429, "too-many-requests")
-    wait_for(lambda: router.call("/shards/0/").status == 200)
+    wait_to_be_served()
+    silent = connect(far, "POST", "/shards/0/?note=silent", {"Content-Length": str(1 << 20)})
+    run.wait_for_notes("silent")
+    wait_to_be_served()
+    with pytest.raises(ConnectionError):
+        silent.getresponse()
+    run.wait_for_notes("silent-broken")
+
+    deaf = connect(near, "GET", f"/shards/0/bytes?count={64 << 20}").getresponse()
+    assert deaf.status == 200
+    wait_to_be_served()
+    with pytest.raises((ConnectionError, IncompleteRead)):
+        deaf.read()
+
+    patient.append(connect(far, "GET", "/shards/0/never?note=waits"))
+    run.wait_for_notes("waits", UNDER_WAY)
+    for via in (near, far):
+        assert via.call("/shards/0/").refusal == (429, "too-many-requests")
+    assert answered(patient) == []
+    run.touch("gate-0")
+    assert events.readline() == b"data: 0\n"
+    hang_up(patient)
+    wait_to_be_served()
 
 
-def test_unread_answers_take_only_so_much_memory(router, send):
-    # Each is more than the kernel buffers for a socket, so the agent has to keep it.
-    path = f"/shards/0/bytes?count={ANSWER_BYTES}"
-    unread = [send(path).getresponse() for _ in range(BUFFERED_BYTES // ANSWER_BYTES)]
-    assert {it.status for it in unread} == {200}
+def test_connections_that_never_ask_make_room_for_one_that_does(router, app):
+    with ExitStack() as stack:
+        address = ("127.0.0.1", router.port)
+        idle = [stack.enter_context(socket.create_connection(address)) for _ in range(CONNECTIONS)]
 
-    refused = router.call(path)
-    assert refused.refusal == (502, "outcome-unknown")
-    assert b"too many unread answers" in refused.body
+        def is_served():
+            with suppress(ConnectionError):
+                return router.call("/shards/0/").ok()
 
-    assert len(unread[0].read()) == ANSWER_BYTES
-    wait_for(lambda: len(router.call(path).body) == ANSWER_BYTES)
+        wait_for(is_served)
+        assert len(readable(idle)) == 1
 
 
-def test_unread_answers_from_all_shards_count_towards_that_memory(router, app, send):
+def test_unread_answers_from_all_shards_take_only_so_much_memory(router, app, send):
     app.wait_for_grant(1)
     app.call("POST", "shards/1/confirm")
     path = f"/all/bytes?count={ANSWER_BYTES // 2}"
@@ -111,3 +149,7 @@ def test_unread_answers_from_all_shards_count_towards_that_memory(router, app, s
     assert unread[0].status == 200
 
     assert b"too many unread answers" in router.call(path).body[:1000]
+
+    unread[0].read()
+    unread[1].read()
+    wait_for(lambda: b"too many unread answers" not in router.call(path).body[:1000])
