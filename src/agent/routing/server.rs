@@ -126,7 +126,7 @@ impl Router {
         let mut body = Upload::new(body, Arc::downgrade(&turn));
         // Many a small server reads only a body whose length it is told.
         let reads_ahead = match (&read, size) {
-            (_, Some(0)) => false,
+            (_, Some(0)) | (Ok((Addressee::Held { table: Some(_), .. }, _)), _) => false,
             (Ok((Addressee::All, _)), _) => true,
             (_, Some(size)) => size <= SMALL_BODY_BYTES,
             (Ok((Addressee::One(_), head)), None) => head.protocol == Protocol::Http && !is_grpc,
