@@ -112,7 +112,7 @@ def test_every_alert_finds_its_trouble_and_no_other(operator, prometheus, create
 def test_a_job_has_metrics_of_its_step_its_goodput_and_its_slow_rank(
     operator, prometheus, create_for
 ):
-    cluster = create_for(operator, process={"mode": "PerRank"}, replicas=3)
+    cluster = create_for(operator, process={"mode": "PerRank"}, maxWorkers=3)
     workers = cluster.form(3)
     steps = itertools.count(1)
 
