@@ -206,7 +206,9 @@ impl World {
     pub(super) fn lineage(&self, known: &Ledger, record: &Record) -> u64 {
         let goes_on = |earlier: &Ledger| {
             let own = earlier.record.as_ref().filter(|it| !it.is_copy_in(&earlier.uid.to_string()));
-            earlier.owner == known.owner && own.is_some_and(|it| it.revision().0 + 1 == record.revision().0)
+            // The restored copy of a ledger that was still blank has no owner.
+            let is_same_owner = known.owner.is_none() || earlier.owner == known.owner;
+            is_same_owner && own.is_some_and(|it| it.revision().0 + 1 == record.revision().0)
         };
         let earlier = self.api.deleted.as_ref().filter(|(earlier, _)| known.record.is_none() && goes_on(earlier));
         earlier.map_or(known.lineage, |(earlier, _)| earlier.lineage)
