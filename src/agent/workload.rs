@@ -192,8 +192,8 @@ impl Commands {
 }
 
 impl Workload for Commands {
-    fn copies(&self, Assignment { process, .. }: &Assignment) -> u32 {
-        if process.launcher || python::is_torchrun(&self.command) { 1 } else { process.per_worker }
+    fn is_launcher(&self) -> bool {
+        python::is_torchrun(&self.command)
     }
 
     fn start(&mut self, part: Part, assignment: &Assignment) {

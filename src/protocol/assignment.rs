@@ -60,7 +60,7 @@ pub struct Assignment {
     pub coordinator: Option<Coordinator>,
     pub group: GroupState,
     pub process: ProcessSettings,
-    /// PerRank: the Python modules that a waiting interpreter should have imported.
+    /// PerRank: the Python modules that a fork server should have imported.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preload: Arc<[String]>,
     #[serde(default, skip_serializing_if = "is_default")]

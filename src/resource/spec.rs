@@ -183,7 +183,7 @@ pub struct ProcessSpec {
     /// shard or the coordinator's role can have two holders. Absent means Continue for PerRank, and otherwise Stop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_lease_loss: Option<OnLeaseLoss>,
-    /// PerRank: Python modules, such as torch, that a waiting interpreter imports ahead of the next restart.
+    /// PerRank: Python modules, such as torch, that a fork server imports, so that the ranks start warm.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = 32),

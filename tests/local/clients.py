@@ -76,3 +76,9 @@ def by_hops(run, shard):
         return ports.get(shard) and others and {1: Clients(ports[shard]), 2: Clients(*others)}
 
     return wait_for(routers)
+
+
+@pytest.fixture(params=[1, 2], ids=["one hop", "two hops"])
+def via(run, request):
+    """A router that is so far from shard 0."""
+    return by_hops(run, 0)[request.param]

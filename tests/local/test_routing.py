@@ -8,10 +8,12 @@ from urllib.parse import quote, unquote
 
 import pytest
 from local.application import Application
-from local.clients import by_hops
+from local.clients import by_hops, via
 from local.harness import Run
 from local.router import KEY_HEADER, SERVE, Router, serving
 from waiting import wait_for
+
+__all__ = ["via"]
 
 COUNT = 4
 MIB = 1 << 20
@@ -32,12 +34,6 @@ def run(router, tmp_path_factory):
     with closing(Run(tmp_path_factory.mktemp("routing"), cluster, SERVE)) as run:
         run.settled(workers=2)
         yield run
-
-
-@pytest.fixture(params=[1, 2], ids=["one hop", "two hops"])
-def via(run, request):
-    """A router that is so far from shard 0."""
-    return by_hops(run, 0)[request.param]
 
 
 def shard_of(key):
@@ -175,11 +171,11 @@ def test_a_new_protocol_and_key_header_take_effect_without_a_restart(start):
     shards["routing"] |= {"keyHeader": KEY_HEADER, "protocol": "H2C"}
     run.edit(shards=shards)
 
-    for via in by_hops(run, 0).values():
-        wait_for(lambda via=via: via.call("/", headers={KEY_HEADER: "0"}).status == 200)
+    for agent in by_hops(run, 0).values():
+        wait_for(lambda agent=agent: agent.call("/", headers={KEY_HEADER: "0"}).status == 200)
         for version in VERSIONS:
             headers = ["-H", "Host: shop.example", "-H", f"{KEY_HEADER}: 0"]
-            received = via.echo("/a?b", version, *headers)
+            received = agent.echo("/a?b", version, *headers)
             assert (received[":authority"], received[":path"]) == ("shop.example", "/a?b")
     assert len(run.notes("start")) == 2
 

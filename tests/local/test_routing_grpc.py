@@ -9,10 +9,12 @@ from itertools import count
 import grpc
 import pytest
 from google.protobuf.wrappers_pb2 import StringValue
-from local.clients import CODING, Clients, by_hops
+from local.clients import CODING, Clients, by_hops, via
 from local.harness import Run, is_alive
 from local.router import KEY_HEADER, Router, serving
 from waiting import PATIENCE, wait_for
+
+__all__ = ["via"]
 
 SERVE = serving("grpc_server.py")
 SHARD_0 = ((KEY_HEADER.lower(), "0"),)
@@ -28,12 +30,6 @@ def run(tmp_path_factory):
     with closing(Run(tmp_path_factory.mktemp("run"), manifest(Router()), SERVE)) as run:
         run.settled(workers=2)
         yield run
-
-
-@pytest.fixture(params=[1, 2], ids=["one hop", "two hops"])
-def via(run, request):
-    """A router that is so far from shard 0."""
-    return by_hops(run, 0)[request.param]
 
 
 def next_message(grpcurl):

@@ -8,11 +8,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from local.clients import by_hops
+from local.clients import by_hops, via
 from local.harness import Run
 from local.router import KEY_HEADER, Router, serving
 from waiting import PATIENCE
 from websockets import ConnectionClosedError
+
+__all__ = ["via"]
 
 MIB = 1 << 20
 LARGE = 64 * MIB
@@ -25,12 +27,6 @@ def run(tmp_path_factory):
     with closing(Run(tmp_path_factory.mktemp("run"), cluster, serving("stream_server.py"))) as run:
         run.settled(workers=2)
         yield run
-
-
-@pytest.fixture(params=[1, 2], ids=["one hop", "two hops"])
-def via(run, request):
-    """A router that is so far from shard 0."""
-    return by_hops(run, 0)[request.param]
 
 
 @pytest.fixture

@@ -200,7 +200,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   preload:
-                    description: "PerRank: Python modules, such as torch, that a waiting interpreter imports ahead of the next restart."
+                    description: "PerRank: Python modules, such as torch, that a fork server imports, so that the ranks start warm."
                     items:
                       maxLength: 128
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$

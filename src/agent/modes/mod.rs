@@ -20,9 +20,14 @@ use crate::protocol::{
 
 /// The running copies of the user's command, by [`Part::key`].
 pub trait Workload {
-    /// PerRank: how many copies of the command run. One is enough if it starts the worker's ranks itself.
-    fn copies(&self, assignment: &Assignment) -> u32 {
-        if assignment.process.launcher { 1 } else { assignment.process.per_worker }
+    /// PerRank: whether the command is known to start the worker's ranks itself, whatever the spec says.
+    fn is_launcher(&self) -> bool {
+        false
+    }
+
+    /// PerRank: how many copies of the command run. One is enough of a launcher.
+    fn copies(&self, Assignment { process, .. }: &Assignment) -> u32 {
+        if process.launcher || self.is_launcher() { 1 } else { process.per_worker }
     }
 
     /// A failure to start is told as the process's end.

@@ -15,7 +15,7 @@ pub fn first_master_port(cluster: Uuid) -> u16 {
     10_000 + MASTER_PORTS as u16 * (cluster.as_u128() % 190) as u16
 }
 
-/// Those that are the same in every epoch, and so can be known to a waiting interpreter's imports.
+/// Those that are the same in every epoch, and so can be known to a fork server's imports.
 pub fn lasting_variables(process: ProcessSettings, environment: &Environment, local_rank: u32) -> Variables {
     let local_size = process.per_worker;
     let error_file = environment.directory.join(format!("error-{local_rank}.json"));

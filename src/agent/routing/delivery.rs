@@ -4,7 +4,6 @@
 //! streams can be sent only once, so it is the peer that has it which waits, and passes it on.
 
 use std::{
-    future::pending,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
     time::{Duration, Instant},
@@ -136,8 +135,8 @@ impl Router {
         // A gRPC server need not answer before the caller's stream has ended.
         let moved = is_grpc.then(|| {
             Box::pin(async {
-                sleep(STREAM_AGE).await;
-                if upload.is_open() { admission.become_stream().await } else { pending().await }
+                upload.outlast(STREAM_AGE).await;
+                admission.become_stream().await
             })
         });
         let mut answer = tokio::select! {

@@ -2,7 +2,6 @@
 
 use std::{
     convert::Infallible,
-    future::pending,
     net::SocketAddr,
     pin::{Pin, pin},
     sync::{
@@ -142,10 +141,7 @@ impl Router {
         // A gRPC server need not answer before the caller's stream has ended.
         let stopped = is_grpc.then(|| {
             Box::pin(async {
-                sleep(STREAM_AGE).await;
-                if !upload.is_open() {
-                    return pending().await;
-                }
+                upload.outlast(STREAM_AGE).await;
                 self.streams.take().into_iter().for_each(|it| turn = it.into());
                 self.stop.cancelled().await
             })

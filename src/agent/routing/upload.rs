@@ -12,7 +12,7 @@ use std::{
 
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::turns::{Direction, Turn};
 use crate::protocol::{Code, Problem};
@@ -78,6 +78,14 @@ impl Upload {
 impl Progress {
     pub fn is_open(&self) -> bool {
         self.0.as_ref().is_some_and(|it| !it.has_ended.load(Relaxed))
+    }
+
+    /// Returns if it is still under way after so long, and otherwise never.
+    pub async fn outlast(&self, age: Duration) {
+        sleep(age).await;
+        if !self.is_open() {
+            std::future::pending().await
+        }
     }
 
     /// Whether the process has taken none of it since the last call, with no fault of the caller's.
