@@ -14,7 +14,6 @@ use bytesize::ByteSize;
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
-    net::TcpListener,
     sync::{Notify, mpsc, watch},
     time::sleep_until,
 };
@@ -139,7 +138,7 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
         assignment: watch::Sender::new(None),
     });
 
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("listening on loopback")?;
+    let listener = Ports::listen().context("listening on loopback")?;
     let secret = Uuid::new_v4().simple().to_string();
     let agent_url = format!("http://{}/{secret}", listener.local_addr()?);
     if let Some(file) = &options.url_file {

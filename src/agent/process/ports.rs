@@ -28,16 +28,17 @@ impl Ports {
         if let Some(given) = self.given.filter(|_| shard.is_none()) {
             return Ok(given);
         }
-        // The port is free until the process binds it. Every agent on this host claims its ports by holding the UDP
-        // port of the same number, so that no two processes are given one.
-        let claim = || {
-            let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-            Ok((port, UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?))
-        };
-        let claimed: io::Result<_> = (1..ATTEMPTS).fold(claim(), |claimed, _| claimed.or_else(|_| claim()));
-        let (port, claim) = claimed?;
+        let (listener, claim) = claim()?;
+        let port = listener.local_addr()?.port();
         self.assigned.lock().expect("a panic ends the process").insert(shard, (port, claim));
         Ok(port)
+    }
+
+    /// For the agent itself: a listener on loopback, on a port that no process has been given.
+    pub fn listen() -> io::Result<tokio::net::TcpListener> {
+        let (listener, _) = claim()?;
+        listener.set_nonblocking(true)?;
+        listener.try_into()
     }
 
     pub fn withdraw(&self, shard: Option<ShardId>) {
@@ -48,4 +49,15 @@ impl Ports {
         let assigned = self.assigned.lock().expect("a panic ends the process").get(&shard).map(|(port, _)| *port);
         assigned.or(self.given.filter(|_| shard.is_none()))
     }
+}
+
+/// A port is free until its process binds it. Every agent on this host claims its ports by holding the UDP port of the
+/// same number, so that none is taken twice.
+fn claim() -> io::Result<(TcpListener, UdpSocket)> {
+    let attempt = || {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let claim = UdpSocket::bind(listener.local_addr()?)?;
+        Ok((listener, claim))
+    };
+    (1..ATTEMPTS).fold(attempt(), |claimed, _| claimed.or_else(|_| attempt()))
 }

@@ -48,7 +48,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{delivery::Admission, fan_out::Memory, pool::Pool, table::Table, turns::Turns};
-use super::{Agent, Session};
+use super::{Agent, Ports, Session};
 use crate::http::listen;
 
 /// The most that is held of a body on each side and in each direction, and so also the limit on a head.
@@ -168,7 +168,7 @@ impl Router {
         if !shared_host {
             return Ok(vec![listen((Ipv6Addr::UNSPECIFIED, port).into())?]);
         }
-        let (shared, own) = (TcpSocket::new_v4()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
+        let (shared, own) = (TcpSocket::new_v4()?, Ports::listen()?);
         shared.set_reuseaddr(true)?;
         shared.set_reuseport(true)?;
         shared.bind((Ipv4Addr::LOCALHOST, port).into())?;
