@@ -26,6 +26,8 @@ pub enum Mutant {
     RefuseLateCheckpoints,
     RetireBeforeTheSurge,
     TrustTheSilent,
+    CountStaleVersions,
+    DropTheLastCopy,
 }
 
 pub static ACTIVE: RwLock<Option<Mutant>> = RwLock::new(None);

@@ -121,13 +121,19 @@ impl DatedEvent {
             Event::EngineRestarted => ("Warning", "EngineRestarted".into()),
             Event::FailureCharged(_) => ("Warning", "WorkerFailed".into()),
             Event::CheckpointDropped { .. } => ("Warning", "CheckpointDropped".into()),
-            Event::StateRefused { .. } => ("Warning", "StateRefused".into()),
-            Event::StateLost { .. } => ("Warning", "StateLost".into()),
+            Event::CheckpointDiscarded { .. } => ("Warning", "CheckpointDiscarded".into()),
+            Event::AttemptFailed { last: true, .. } => ("Warning", "ShardFailed".into()),
+            Event::StateRefused { .. } | Event::ShardStateRefused { .. } => ("Warning", "StateRefused".into()),
+            Event::StateLost { .. } | Event::ShardStateLost { .. } => ("Warning", "StateLost".into()),
             Event::NodeSuspected { .. } => ("Warning", "NodeSuspected".into()),
             Event::NodeAvoided(_) => ("Warning", "NodeAvoided".into()),
             Event::ToleranceExceeded(_) => ("Warning", "ToleranceExceeded".into()),
             Event::Failed(_) => ("Warning", "Failed".into()),
-            Event::WorkerChanged { .. } | Event::WorkerLeft { .. } | Event::ShardGranted { .. } => return None,
+            Event::WorkerChanged { .. }
+            | Event::WorkerLeft { .. }
+            | Event::ShardGranted { .. }
+            | Event::ShardSucceeded { .. }
+            | Event::AttemptFailed { .. } => return None,
         };
         Some(Self { time: Timestamp::now(), severity: severity.into(), reason, message: event.to_string() })
     }

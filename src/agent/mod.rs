@@ -4,7 +4,7 @@
 //!
 //! `session` imports no other folder, `process` builds on it, and `modes` and `python` on both. `workload` runs what
 //! `modes` decides as real processes, and the `check`. `local_api`, `routing` and `probe` run beside the loop and share `Agent` with it.
-//! `state` keeps the state directory. Only it and `routing` have other threads.
+//! `state` keeps the state directories. Only it and `routing` have other threads.
 
 mod check;
 mod local_api;
@@ -29,7 +29,8 @@ pub use self::{
     process::Exit,
     python::torchrun::first_master_port,
     run::{Options, run},
-    session::{Call, Client, Connection, Reply, Request, Session, Sighting, Usage},
+    session::{Call, Client, Connection, DirectoryUse, Reply, Request, Session, Sighting, Usage},
+    state::{Disk, Job, Label, Outcome, Pairing, Progress, ShardDirectories},
 };
 use crate::protocol::{LocalAssignment, Routing};
 
@@ -41,8 +42,11 @@ struct Agent {
     meter: Mutex<Meter>,
     /// Wakes the loop.
     changed: Notify,
-    /// Leads to the state directory.
+    /// Wakes those on the loop's thread that wait for a reply from the operator.
+    answered: Notify,
+    /// These lead to the state directories.
     commits: mpsc::Sender<state::Commit>,
+    shard_commits: mpsc::Sender<state::ShardCommit>,
     /// The port and the other settings as last heard, so that routing goes on between registrations.
     routing: watch::Sender<(Option<u16>, Routing)>,
     /// As the application sees it.

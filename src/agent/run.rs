@@ -21,14 +21,14 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use super::{
-    Agent, Client, Connection, Reply, Session, Supervision, Workload,
+    Agent, Change, Client, Connection, Reply, Session, Supervision, Workload,
     check::{Check, Verdict},
     local_api,
-    process::{Environment, Ports},
+    process::{CheckpointPaths, Environment, Ports},
     routing,
     scratch::Scratch,
     session::{LeaseReader, earliest},
-    state::{StateDirectory, Store},
+    state::{ShardCommit, ShardState, StateDirectory, Store},
     workload::{Commands, News},
 };
 use crate::{
@@ -102,6 +102,12 @@ pub async fn run(options: Options) -> Result<i32> {
 /// Why the check failed before the worker could join.
 struct Unfit(String);
 
+struct State {
+    of_ranks: StateDirectory,
+    of_shards: ShardState,
+    shard_commits: mpsc::Receiver<ShardCommit>,
+}
+
 async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
     let mut shutdown = Shutdown::listen()?;
     let sidecar = options.command.is_empty();
@@ -112,8 +118,14 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
         Capability::SelfRenewal,
         Capability::CheckpointFiles,
         Capability::Launcher,
+        Capability::Names,
+        Capability::Completion,
     ];
-    let optional = [(Capability::Check, options.check.is_some()), (Capability::StateDirectory, !sidecar)];
+    let optional = [
+        (Capability::Check, options.check.is_some()),
+        (Capability::StateDirectory, !sidecar),
+        (Capability::ShardDirectories, !sidecar),
+    ];
     let identity = Register {
         run_id: Uuid::new_v4().simple().to_string()[..16].into(),
         started_at: Some(Timestamp::from_second(Timestamp::now().as_second())?),
@@ -126,15 +138,17 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
     session.notice_seconds = options.notice_seconds;
     let given_port = std::env::var("PORT").ok().and_then(|port| port.parse().ok());
     let ports = Arc::new(Ports::new(given_port.filter(|_| !options.shared_host)));
-    let (commits, requests) = mpsc::channel(1);
+    let ((commits, requests), (shard_commits, shard_requests)) = (mpsc::channel(1), mpsc::channel(1));
     let agent = Arc::new(Agent {
         session: Mutex::new(session),
         client: Client::new(options.connection)?,
         ports: ports.clone(),
         meter: Mutex::default(),
         commits,
+        shard_commits,
         routing: watch::Sender::default(),
         changed: Notify::new(),
+        answered: Notify::new(),
         assignment: watch::Sender::new(None),
     });
 
@@ -156,11 +170,18 @@ async fn serve(options: Options) -> Result<Result<i32, Unfit>> {
     let volume = volume.transpose()?;
     let store = Store::new(volume.as_ref().unwrap_or(&scratch).path().join("directories"), options.state_max_size)?;
     let address: IpAddr = if options.shared_host { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let (state_directory, state) = (store.directory(), StateDirectory::new(store, address, requests));
+    let (state_directory, shard_directories, store) = (store.directory(), store.shards(), Arc::new(store));
+    agent.with(|session| session.state_directories = Some(shard_directories.clone()).filter(|_| !sidecar));
+    let state = State {
+        of_ranks: StateDirectory::new(store.clone(), address, requests),
+        of_shards: ShardState::new(store, CheckpointPaths(scratch.path().into()), address),
+        shard_commits: shard_requests,
+    };
     let (directory, first_master_port) = (scratch.path().into(), options.first_master_port);
     let check =
         options.check.map(|it| Check::new(it.to_vec(), Duration::from_secs(options.check_timeout_seconds.into())));
-    let environment = Environment { cluster, agent_url, directory, state_directory, first_master_port, ports };
+    let environment =
+        Environment { cluster, agent_url, directory, state_directory, shard_directories, first_master_port, ports };
     let mut workload = Commands::new(options.command, check, environment)?;
     tokio::select! {
         verdict = check_first(&mut workload) => if let Err(failure) = verdict {
@@ -198,7 +219,7 @@ async fn work(
     agent: &Agent,
     mut supervision: Supervision,
     mut workload: Commands,
-    mut state: StateDirectory,
+    mut state: State,
     mut shutdown: Shutdown,
 ) -> Result<i32> {
     let mut calls = FuturesUnordered::new();
@@ -209,6 +230,7 @@ async fn work(
         let now = Instant::now();
         let (call, deadline, exit_code) = agent.with(|session| {
             workload.preload(session, now);
+            let next_version = state.of_shards.follow(session, now);
             let next_start = supervision.supervise(session, &mut workload, now)?;
             let next_refill = workload.preload(session, now);
             let next_reading = agent.meter().measure(session, || workload.cpu_times(), now);
@@ -219,7 +241,7 @@ async fn work(
             }
             let next_search = workload.search_for_launcher(session, now);
             session.directory_trouble = workload.directory_trouble();
-            let next_copy = state.follow(session, now);
+            let next_copy = state.of_ranks.follow(session, now);
             let call = session.poll_call(!workload.is_empty(), now);
             reads.extend(session.poll_read(now).map(async |read| (reader.read(&read).await, read)));
             agent.assignment.send_if_modified(|known| LocalAssignment::refresh(known, session, now));
@@ -228,7 +250,15 @@ async fn work(
             }
             anyhow::Ok((
                 call,
-                earliest([next_start, next_refill, next_reading, next_search, next_copy, session.deadline(now)]),
+                earliest([
+                    next_start,
+                    next_refill,
+                    next_reading,
+                    next_search,
+                    next_copy,
+                    next_version,
+                    session.deadline(now),
+                ]),
                 session.exit_code(),
             ))
         })?;
@@ -244,12 +274,19 @@ async fn work(
                     refusals.note(&reply);
                 }
                 agent.with(|session| session.handle_reply(&call, reply, Instant::now()));
+                agent.answered.notify_waiters();
             }
             Some((sighting, read)) = reads.next() => if let Some(sighting) = sighting {
                 agent.with(|session| session.handle_sighting(&read, sighting, Instant::now()));
             },
             news = workload.next() => agent.with(|session| take_news(news, &mut supervision, session)),
-            () = state.next() => {}
+            () = state.of_ranks.next() => {}
+            outcome = state.of_shards.next() => agent.with(|session| state.of_shards.handle(outcome, session, Instant::now())),
+            Some(commit) = state.shard_commits.recv() => agent.with(|session| {
+                let saved = workload.take_checkpoint(commit.shard).map(|it| News::Work(commit.shard.0, Change::Saved(it)));
+                take_news(saved, &mut supervision, session);
+                state.of_shards.commit(commit, session, Instant::now());
+            }),
             () = shutdown.requested() => {
                 debug!("shutting down");
                 agent.with(|session| session.give_notice(Instant::now()));

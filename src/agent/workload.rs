@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::future::OptionFuture;
+use serde_json::json;
 use tokio::time::sleep_until;
 use tracing::warn;
 
@@ -17,7 +18,8 @@ use super::{
     python::{self, launcher, preload::Preload, torchrun},
 };
 use crate::protocol::{
-    Assignment, CheckpointTrouble, FailureReason, Mode, Output, ProcessFailure, Readiness, Revision, ShardId,
+    Assignment, Checkpoint, CheckpointTrouble, FailureReason, Mode, Output, ProcessFailure, Readiness, Revision,
+    ShardId, ShardRef,
 };
 
 /// How often, and for how long after their start, the ranks' processes are searched for a launcher.
@@ -171,6 +173,11 @@ impl Commands {
         }
     }
 
+    /// A shard's process says that its checkpoint file is whole now. Returns it, if it is a new version.
+    pub fn take_checkpoint(&mut self, shard: ShardId) -> Option<Checkpoint> {
+        self.files.take_now(shard)
+    }
+
     pub fn directory_trouble(&self) -> Option<CheckpointTrouble> {
         self.files.trouble()
     }
@@ -207,6 +214,7 @@ impl Workload for Commands {
             variables.extend(port.map(|port| ("PORT", port.to_string())));
         }
         let label = label(&part, assignment).filter(|_| shard.is_some() || self.copies(assignment) > 1);
+        let mut own = Vec::new();
         let is_rank = matches!(part, Part::Rank { .. });
         match part {
             Part::Worker => {}
@@ -219,10 +227,15 @@ impl Workload for Commands {
                     self.search = Some(Search { assignment: assignment.clone(), next: now, until: now + SEARCH.1 });
                 }
             }
-            Part::Shard { shard, token, checkpoint } => {
+            Part::Shard { shard, token, checkpoint, name, env } => {
+                own.extend(env.iter().map(|it| (it.name.clone(), it.value.clone())));
                 variables.extend([
                     ("EC_SHARD", shard.to_string()),
-                    ("EC_SHARD_COUNT", assignment.shard_count.to_string()),
+                    // Names leave gaps among the numbers, so a count would mislead.
+                    name.map_or(("EC_SHARD_COUNT", assignment.shard_count.to_string()), |it| {
+                        ("EC_SHARD_NAME", it.to_string())
+                    }),
+                    ("EC_STATE_DIR", environment.shard_directories.join(shard.to_string()).display().to_string()),
                     ("EC_SHARD_TOKEN", token.to_string()),
                     ("EC_CHECKPOINT_FILE", self.files.path(shard).display().to_string()),
                 ]);
@@ -230,7 +243,9 @@ impl Workload for Commands {
             }
         }
         let checkpoint_file = shard.map(|it| self.files.path(it));
-        let launch = Launch { checkpoint_file, label, ..launch(&self.command, variables, assignment) };
+        let mut launch = Launch { checkpoint_file, label, ..launch(&self.command, variables, assignment) };
+        // First, so that the agent's own win.
+        launch.variables.splice(..0, own);
         let id = if is_rank {
             self.spawner.spawn_as(key.into(), launch, filled)
         } else {
@@ -275,12 +290,12 @@ impl Spawner {
 }
 
 fn label(part: &Part, assignment: &Assignment) -> Option<Label> {
-    let (name, number) = match part {
+    let (name, value) = match part {
         Part::Worker => return None,
-        Part::Rank { rank, local_rank } => ("rank", rank * assignment.process.per_worker + local_rank),
-        Part::Shard { shard, .. } => ("shard", shard.0),
+        Part::Rank { rank, local_rank } => ("rank", json!(rank * assignment.process.per_worker + local_rank)),
+        Part::Shard { shard, name, .. } => ("shard", json!(ShardRef::of(*shard, name.as_ref()))),
     };
-    (assignment.process.output == Output::Labelled).then(|| Label { name: name.into(), number })
+    (assignment.process.output == Output::Labelled).then(|| Label { name: name.into(), value })
 }
 
 fn launch(command: &[String], variables: Variables, assignment: &Assignment) -> Launch {

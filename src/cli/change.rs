@@ -1,5 +1,7 @@
 //! The commands that change something, and what each of them waits for.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use uuid::Uuid;
 
@@ -10,7 +12,7 @@ use super::{
 use crate::{
     engine::{Directive, RosterShard, RosterWorker, ShardState},
     overview::Overview,
-    protocol::{Phase, ShardId, WorkerName, WorkerState},
+    protocol::{Phase, ShardRef, WorkerName, WorkerState},
     resource::Change,
     wording::counted,
 };
@@ -71,23 +73,27 @@ pub(super) async fn promote(options: Options, worker: Option<WorkerName>) -> Res
     request.finish(stage).await
 }
 
-pub(super) async fn move_shard(options: Options, shard: ShardId, worker: WorkerName) -> Result<()> {
+pub(super) async fn move_shard(options: Options, shard: ShardRef, worker: WorkerName) -> Result<()> {
     let mut request = options.begin(120).await?;
     request.follow_ledger();
     let before = request.look().await?;
-    request.direct(Directive::Move { shard, worker: worker.clone() }, &before).await?;
+    request.direct(Directive::Move { shard: shard.clone(), worker: worker.clone() }, &before).await?;
     let stage = |overview: &Overview| {
         if !overview.has_ledger {
             return Ok(without_ledger(&before, format!("is moving shard {shard} to {worker}")));
         }
-        let Some(it) = overview.shards.get(shard.0 as usize) else { bail!("there is no shard {shard} any more") };
+        let Some(it) = overview.shards.iter().find(|it| shard.means(it.shard, it.name.as_ref())) else {
+            bail!("there is no shard {shard} any more")
+        };
         let (arrived, coming) = (it.worker.as_ref() == Some(&worker), it.to.as_ref() == Some(&worker));
         Ok(match it.state {
             ShardState::Active if arrived => Stage::Done(format!("runs shard {shard} on {worker}")),
             ShardState::Starting if arrived => Stage::Waiting(format!("{worker} is starting shard {shard}")),
             ShardState::Active | ShardState::Starting if coming => Stage::Waiting(format!("{worker} is preparing")),
             _ if coming => Stage::Waiting(format!("shard {shard} is stopping")),
-            _ => bail!("the move was given up: {worker} left, or missed balance.moveTimeoutSeconds"),
+            _ => bail!(
+                "the move was given up: {worker} left, could not be sent its state, or missed balance.moveTimeoutSeconds"
+            ),
         })
     };
     request.finish(stage).await
@@ -98,7 +104,7 @@ pub(super) async fn drain(options: Options, worker: WorkerName) -> Result<()> {
     request.follow_ledger();
     let before = request.look().await?;
     let is_its = |it: &&RosterShard| it.worker.as_ref() == Some(&worker);
-    let held: Vec<_> = before.shards.iter().filter(is_its).map(|it| it.shard.0 as usize).collect();
+    let held: BTreeSet<_> = before.shards.iter().filter(is_its).map(|it| it.shard).collect();
     request.direct(Directive::Drain { worker: worker.clone() }, &before).await?;
     let stage = |overview: &Overview| {
         if !overview.has_ledger {
@@ -106,8 +112,7 @@ pub(super) async fn drain(options: Options, worker: WorkerName) -> Result<()> {
         }
         let on_its_way = |state| matches!(state, WorkerState::Leaving | WorkerState::Failed);
         let left = overview.workers.iter().find(|it| it.name == worker && on_its_way(it.state));
-        let count =
-            |state| held.iter().filter_map(|it| overview.shards.get(*it)).filter(|it| it.state == state).count();
+        let count = |state| overview.shards.iter().filter(|it| it.state == state && held.contains(&it.shard)).count();
         let (starting, unowned) = (count(ShardState::Starting), count(ShardState::Unowned));
         Ok(match left {
             Some(it) if it.shards > 0 => {

@@ -19,7 +19,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{agent, kubernetes, local, protocol::ShardId, resource};
+use crate::{agent, kubernetes, local, protocol::ShardRef, resource};
 
 /// Keeps a group of pods working as one: ranks, shards and a line of succession
 #[derive(Parser)]
@@ -83,8 +83,8 @@ enum ForPeople {
     Move {
         #[command(flatten)]
         options: request::Options,
-        /// The shard's number
-        shard: u32,
+        /// The shard's number or name
+        shard: ShardRef,
         /// The name of the worker that is to hold it
         worker: String,
     },
@@ -171,7 +171,7 @@ impl ForPeople {
             Self::Ui(options) => ui::run(options).await,
             Self::Restart { options, wait } => change::restart(options, wait).await,
             Self::Promote { options, worker } => change::promote(options, worker.map(Into::into)).await,
-            Self::Move { options, shard, worker } => change::move_shard(options, ShardId(shard), worker.into()).await,
+            Self::Move { options, shard, worker } => change::move_shard(options, shard, worker.into()).await,
             Self::Drain { options, worker } => change::drain(options, worker.into()).await,
             Self::Suspend(options) => change::suspend(options).await,
             Self::Resume(options) => change::resume(options).await,

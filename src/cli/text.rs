@@ -59,10 +59,9 @@ fn facts(Overview { status, min_workers, max_workers, wanted_workers, has_templa
         let term = it.term.map_or("once the last one has let go".into(), |term| format!("in term {term}"));
         ("Coordinator", format!("{} {term}", it.worker))
     }));
-    facts.extend(status.shards.map(|ShardCounts { count, active, starting, moving, unowned, failing }| {
-        let others = [(starting, "starting"), (moving, "moving"), (unowned, "unowned"), (failing, "of these failing")]
-            .into_iter();
-        let others: String = others.filter(|it| it.0 > 0).map(|(count, state)| format!(", {count} {state}")).collect();
+    facts.extend(status.shards.map(|counts @ ShardCounts { count, active, failing, .. }| {
+        let others = counts.by_state().into_iter().skip(1).chain([("of these failing", failing)]);
+        let others: String = others.filter(|it| it.1 > 0).map(|(state, count)| format!(", {count} {state}")).collect();
         ("Shards", format!("{active} of {count} active{others}"))
     }));
     facts.extend(status.permits.map(|permits| {
@@ -119,22 +118,29 @@ fn workers(overview: &Overview) -> String {
 }
 
 pub(super) fn shards(shards: &[RosterShard]) -> String {
-    table(["SHARD", "STATE", "WORKER", "POD", "MOVING TO", "TOKEN", "CHECKPOINT"], shards, |it| {
-        let style = match it.state {
-            ShardState::Active => GOOD,
-            ShardState::Starting | ShardState::Moving => BUSY,
-            ShardState::Unowned => BAD,
-        };
-        [
-            it.shard.to_string(),
-            paint(style, format!("{:?}", it.state)),
-            cell(it.worker.as_ref()),
-            cell(it.pod.as_ref()),
-            cell(it.to.as_ref()),
-            cell(it.token),
-            cell(it.checkpoint_bytes.map(|bytes| format!("{bytes}B"))),
-        ]
-    })
+    table(
+        ["SHARD", "NAME", "STATE", "WORKER", "POD", "MOVING TO", "STANDBY", "TOKEN", "CHECKPOINT", "FAILED ATTEMPTS"],
+        shards,
+        |it| {
+            let style = match it.state {
+                ShardState::Active | ShardState::Succeeded => GOOD,
+                ShardState::Starting | ShardState::Moving | ShardState::Paused => BUSY,
+                ShardState::Unowned | ShardState::Failed => BAD,
+            };
+            [
+                it.shard.to_string(),
+                cell(it.name.as_ref()),
+                paint(style, format!("{:?}", it.state)),
+                cell(it.worker.as_ref()),
+                cell(it.pod.as_ref()),
+                cell(it.to.as_ref()),
+                cell(it.standby.as_ref()),
+                cell(it.token),
+                cell(it.checkpoint_bytes.map(|bytes| format!("{bytes}B"))),
+                cell(Some(it.attempts).filter(|it| *it > 0)),
+            ]
+        },
+    )
 }
 
 /// The widths are fixed, so that lines that come later stand under the same heads.

@@ -18,8 +18,8 @@ use tokio::{
 };
 use tracing::warn;
 
-use super::{Address, Agent, Grant, Handler};
-use crate::protocol::{Checkpoint, Duty, LocalAssignment, Preparation, Problem};
+use super::{Address, Agent, Grant, Handler, bytes_of};
+use crate::protocol::{Checkpoint, Duty, LocalAssignment, LocalPreparation, Preparation, Problem};
 
 /// The agent answers within a second.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 enum Order {
     #[default]
     Nothing,
-    Prepare(Preparation),
+    Prepare(LocalPreparation),
     Hold {
         grant: Grant,
         confirmed: bool,
@@ -108,17 +108,17 @@ impl Agent {
         Ok(())
     }
 
-    async fn prepare(&self, handler: &impl Handler, preparation: Preparation, orders: &mut watch::Receiver<Order>) {
-        let Preparation { shard, since } = preparation;
+    async fn prepare(&self, handler: &impl Handler, order: LocalPreparation, orders: &mut watch::Receiver<Order>) {
+        let preparation @ Preparation { shard, since } = order.preparation;
         let prepared = async {
-            handler.prepare(shard).await;
+            handler.prepare_with(&order).await;
             // A refusal says that the move is over, as the next order will.
             let _ = self.post_retrying(&format!("/shards/{shard}/prepared?move={since}"), Vec::new()).await;
             pending::<Infallible>().await
         };
         let granted = tokio::select! {
             never = prepared => match never {},
-            next = orders.wait_for(|order| !matches!(order, Order::Prepare(it) if *it == preparation)) => {
+            next = orders.wait_for(|order| !matches!(order, Order::Prepare(it) if it.preparation == preparation)) => {
                 next.is_ok_and(|order| matches!(*order, Order::Hold { .. }))
             }
         };
@@ -175,7 +175,7 @@ impl Agent {
     }
 
     async fn release(&self, grant: &Grant, checkpoint: Option<Checkpoint>) {
-        let body = checkpoint.map(|it| it.bytes().to_vec()).unwrap_or_default();
+        let body = bytes_of(checkpoint.as_ref());
         if let Ok(Err(refusal)) = timeout(CALL_TIMEOUT, self.post_retrying(&grant.path("release"), body)).await {
             warn!("{}: {refusal}", grant.duty);
         }
@@ -213,10 +213,15 @@ fn flatten(ended: Result<Result<()>, JoinError>) -> Result<()> {
 }
 
 fn orders(assignment: LocalAssignment, now: Instant) -> BTreeMap<Duty, Order> {
-    let prepare =
-        assignment.prepare.iter().map(|it| (Duty::Shard(it.preparation.shard), Order::Prepare(it.preparation)));
+    let prepare = assignment.prepare.into_iter().map(|it| (Duty::Shard(it.preparation.shard), Order::Prepare(it)));
     let grants = assignment.grants.into_iter().map(|it| {
-        let grant = Grant { duty: it.duty, token: it.token, checkpoint: it.checkpoint };
+        let grant = Grant {
+            duty: it.duty,
+            token: it.token,
+            checkpoint: it.checkpoint,
+            name: it.name,
+            state_directory: it.state_directory,
+        };
         let left = it.remaining_milliseconds.map(Duration::from_millis);
         let time = left.map(|left| Time { stop: now + left - MARGIN.min(left / 5), end: now + left });
         (

@@ -15,7 +15,7 @@ use hyper_util::{
 };
 use serde_json::json;
 
-use crate::protocol::{Checkpoint, Duty, Problem, ShardId, Token};
+use crate::protocol::{Checkpoint, Committed, Duty, LocalPreparation, Problem, ShardId, ShardName, Token};
 
 /// What the application does. Calls for different shards run at the same time, and those for one shard in order.
 pub trait Handler: Send + Sync + 'static {
@@ -23,6 +23,11 @@ pub trait Handler: Send + Sync + 'static {
     /// The future is dropped if the move is cancelled, or the grant comes first.
     fn prepare(&self, _shard: ShardId) -> impl Future<Output = ()> + Send {
         async {}
+    }
+
+    /// As [`Self::prepare`], for a handler that needs the shard's name, its state directory or its last checkpoint.
+    fn prepare_with(&self, preparation: &LocalPreparation) -> impl Future<Output = ()> + Send {
+        self.prepare(preparation.preparation.shard)
     }
 
     /// The shard that was being prepared for is not coming.
@@ -47,6 +52,9 @@ pub struct Grant {
     pub token: Token,
     /// Where to start from.
     pub checkpoint: Option<Checkpoint>,
+    pub name: Option<ShardName>,
+    /// It holds the version that goes with the checkpoint. Absent for the coordinator's role, and beside a sidecar.
+    pub state_directory: Option<PathBuf>,
 }
 
 /// This worker's agent. A refusal is an error that holds a [`Problem`].
@@ -83,6 +91,24 @@ impl Agent {
         self.post(grant, "checkpoint", checkpoint.bytes().to_vec()).await
     }
 
+    /// Makes a version of the shard's state directory, in which nothing may change meanwhile. With `wait`, it returns
+    /// when the standby is known to have the version, or cannot have it.
+    pub async fn commit(&self, grant: &Grant, checkpoint: Option<&Checkpoint>, wait: bool) -> Result<Committed> {
+        let path = format!("{}&wait={wait}", grant.path("state-directory/commit"));
+        Ok(serde_json::from_slice(&self.call(Method::POST, &path, bytes_of(checkpoint)).await?)?)
+    }
+
+    /// Says that the shard is done for good, once all work on it has ended. Returns when that is stored.
+    /// [`Handler::stop`] is called as for any grant that ends.
+    pub async fn complete(&self, grant: &Grant, checkpoint: Option<&Checkpoint>) -> Result<()> {
+        self.post(grant, "complete", bytes_of(checkpoint)).await
+    }
+
+    /// As [`Self::complete`], for an attempt that has failed.
+    pub async fn fail(&self, grant: &Grant, message: &str) -> Result<()> {
+        self.post(grant, "fail", message.into()).await
+    }
+
     /// Waits for a start permit, which is to be used at once.
     pub async fn permit(&self, grant: &Grant) -> Result<()> {
         self.post(grant, "permit", Vec::new()).await
@@ -113,7 +139,7 @@ impl Agent {
 impl Grant {
     /// For testing a [`Handler`].
     pub fn new(duty: Duty, token: Token) -> Self {
-        Self { duty, token, checkpoint: None }
+        Self { duty, token, checkpoint: None, name: None, state_directory: None }
     }
 
     fn path(&self, action: &str) -> String {
@@ -122,4 +148,8 @@ impl Grant {
             Duty::Shard(shard) => format!("/shards/{shard}/{action}?token={}", self.token),
         }
     }
+}
+
+fn bytes_of(checkpoint: Option<&Checkpoint>) -> Vec<u8> {
+    checkpoint.map(|it| it.bytes().to_vec()).unwrap_or_default()
 }

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     mutant::Mutant,
     protocol::{
-        Answer, Assignment, Capability, Code, Heartbeat, OfferCheckpoints, Permit, PodUid, Problem, PublishState,
-        Register, Registered, Revision, RunId, SelfRenewal, ShardId, StoreCheckpoint, TakePermit, Unregister, limits,
-        poll_interval,
+        Answer, Assignment, Capability, Code, Ended, Event, Heartbeat, OfferCheckpoints, Permit, PodUid, Problem,
+        PublishState, Register, Registered, Revision, RunId, SelfRenewal, ShardId, StoreCheckpoint, TakePermit,
+        Unregister, limits, poll_interval,
     },
 };
 
@@ -48,7 +48,7 @@ impl Engine {
         let stored = view.find(pod, &request.run_id).map(|_| view.revision());
         let Self { cluster: Cluster { settings, pods, members, group, .. }, tick, .. } = self;
         match group.outcome() {
-            Some(Outcome::Succeeded) => return Err(Code::ClusterSucceeded.because("every rank has finished")),
+            Some(Outcome::Succeeded) => return Err(Code::ClusterSucceeded.because(Event::Succeeded.to_string())),
             Some(Outcome::Failed(verdict)) => return Err(Code::ClusterFailed.because(&verdict.message)),
             None => {}
         }
@@ -75,8 +75,9 @@ impl Engine {
         if let Some(shards) = workload.shards_mut() {
             shards.store_final_checkpoints(pod, &request.checkpoints, members, tick);
         }
-        match members.registration(pod, &request.run_id) {
-            None if !known && request.checkpoints.is_empty() => return Ok(stored),
+        self.take_endings(pod, &request.ended);
+        match self.cluster.members.registration(pod, &request.run_id) {
+            None if !known && request.checkpoints.is_empty() && request.ended.is_empty() => return Ok(stored),
             None => {}
             Some(member) => self.depart(Departure { member, failure: request.failure, gone: true }),
         }
@@ -173,7 +174,11 @@ impl Engine {
         if let Some(shards) = workload.shards_mut() {
             shards.take_offers(pod, request.checkpoints, members, tick);
         }
-        Ok(commit.promise_offer(tick))
+        if request.ended.is_empty() {
+            return Ok(commit.promise_offer(tick));
+        }
+        self.take_endings(pod, &request.ended);
+        Ok(self.tick.promise())
     }
 
     pub fn handle_state(&mut self, pod: &PodUid, request: PublishState, now: Instant) -> Result<Revision, Problem> {
@@ -235,6 +240,12 @@ impl Engine {
         crowded.then(|| (self.lease() / 5).min(LONGEST_POLL))
     }
 
+    fn take_endings(&mut self, pod: &PodUid, endings: &[Ended]) {
+        let Self { cluster: Cluster { members, settings, .. }, workload, tick, .. } = self;
+        let attempts = workload.shards_mut().map(|shards| shards.take_endings(pod, endings, members, settings, tick));
+        attempts.into_iter().flatten().for_each(|attempt| self.conclude(attempt));
+    }
+
     fn take_report(&mut self, id: MemberId, heartbeat: Heartbeat, told: &Assignment) {
         if heartbeat.leaving {
             self.depart(Departure::leaving(id));
@@ -247,7 +258,11 @@ impl Engine {
         members.pass_check(id, heartbeat.checked, tick);
         members.set_peer_port(id, heartbeat.peer_port, tick);
         match &mut self.workload {
-            Workload::Service(shards) => shards.take_report(id, &heartbeat, told, members, tick),
+            Workload::Service(shards) => {
+                members.set_peer(id, heartbeat.shard_directories.as_ref().and_then(|it| it.peer.as_ref()), tick);
+                let attempts = shards.take_report(id, &heartbeat, told, cluster, tick);
+                attempts.into_iter().for_each(|attempt| self.conclude(attempt));
+            }
             Workload::Ranks(_) => {
                 self.progress.note_step(heartbeat.step.filter(|_| !group.is_idle()), tick);
                 if heartbeat.finished_epoch == Some(group.epoch) {

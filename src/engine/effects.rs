@@ -5,8 +5,9 @@ use super::{
     failures::{Joined, Place, Work, failure},
     ledger::Member,
     pods::FailedStart,
+    shards::Attempt,
 };
-use crate::protocol::{Failure, FailureReason, ProcessFailure, WorkerState};
+use crate::protocol::{Failure, FailureReason, ProcessFailure, ShardId, ShardName, WorkerState};
 
 impl Engine {
     pub(super) fn depart_all(&mut self, rule: impl FnOnce(&mut Self) -> Vec<Departure>) {
@@ -22,7 +23,10 @@ impl Engine {
         let stops = self.workload.ranks_mut().is_some_and(|it| it.stop_without(id, charged.as_ref(), cluster, tick));
         match charged {
             Some(failure) if stops => self.failures.note_lost(&failure.worker, &cluster.settings),
-            Some(failure) => self.charge_member(id, failure),
+            Some(failure) => {
+                self.fail_attempts_on(id, &failure);
+                self.charge_member(id, failure);
+            }
             None if member.is_staying() => cluster.members.set_state(id, WorkerState::Leaving, tick),
             None => {}
         }
@@ -43,9 +47,9 @@ impl Engine {
 
     /// One of a member's processes has failed, and the member goes on.
     pub(super) fn fail_process(&mut self, id: MemberId, report: ProcessFailure) {
+        let (epoch, failure) = (report.epoch, self.describe(id, report));
         let Self { cluster, tick, .. } = self;
-        let (member, epoch) = (&cluster.members[&id], report.epoch);
-        let (failure, on_trial) = (failure(member.worker.clone(), report, tick), self.rollout.is_on_trial(id, cluster));
+        let (member, on_trial) = (&cluster.members[&id], self.rollout.is_on_trial(id, cluster));
         if let Some((shards, shard)) = self.workload.shards_mut().zip(failure.shard) {
             shards.note_crash(shard, id, tick);
         }
@@ -56,6 +60,49 @@ impl Engine {
         } else if on_trial || (member.is_active() && failure.reason != FailureReason::LeaseLost) {
             self.charge_member(id, failure);
         }
+    }
+
+    /// A shard that ends has its attempts in place of the cluster's tolerance. One on a canary is the rollout's.
+    pub(super) fn conclude(&mut self, Attempt { holder, failure }: Attempt) {
+        let failure = failure.map(|report| self.describe(holder, report));
+        let Self { cluster, workload, rollout, tick, .. } = self;
+        match (failure, rollout.is_on_trial(holder, cluster)) {
+            (None, false) => {}
+            (None, true) => rollout.note_success(),
+            (Some(failure), true) => rollout.pause(failure.to_string(), tick),
+            (Some(failure), false) => {
+                cluster.members.order_check(holder, tick);
+                workload
+                    .shards_mut()
+                    .into_iter()
+                    .for_each(|it| it.count_attempt(holder, failure.clone(), &cluster.settings, tick));
+                if cluster.settings.tolerance.is_fatal(&failure) {
+                    self.charge(Work::Worker(failure.worker.clone()), None, failure);
+                }
+            }
+        }
+    }
+
+    /// Any of a failed worker's shards may have been the cause.
+    fn fail_attempts_on(&mut self, id: MemberId, cause: &Failure) {
+        let Self { cluster, workload, rollout, tick, .. } = self;
+        let counts = cluster.settings.completes() && !rollout.is_on_trial(id, cluster);
+        let Some(shards) = workload.shards_mut().filter(|_| counts) else { return };
+        for shard in shards.table().select(|_, it| it.keeper() == Some(id)) {
+            let shard_name = shards.table()[shard.0 as usize].name.clone();
+            shards.count_attempt(
+                id,
+                Failure { shard: Some(shard), shard_name, ..cause.clone() },
+                &cluster.settings,
+                tick,
+            );
+        }
+    }
+
+    fn describe(&self, id: MemberId, report: ProcessFailure) -> Failure {
+        let name = |shard: ShardId| -> Option<ShardName> { self.workload.shards()?.table().find(shard)?.name.clone() };
+        let shard_name = report.shard.and_then(name);
+        Failure { shard_name, ..failure(self.cluster.members[&id].worker.clone(), report, &self.tick) }
     }
 
     /// A pod has ended, or has been given up, before it could register.
@@ -127,6 +174,7 @@ impl Engine {
         let Cluster { pods, members, group, .. } = &mut self.cluster;
         let Some(outcome) = outcome.filter(|_| !group.has_ended()) else { return };
         group.end(outcome, &mut self.tick);
+        self.tick.repeat();
         self.workload.ranks_mut().into_iter().for_each(Ranks::end);
         pods.drop_unused_slots(members);
         members.clear_ranks();

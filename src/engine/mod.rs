@@ -37,7 +37,7 @@ pub use self::{
     authority::Authority,
     calls::Poll,
     leases::LeaderTerm,
-    ledger::{DecodeError, FORMAT_VERSION, MemberId, Outcome, Record},
+    ledger::{DecodeError, Env, FORMAT_VERSION, MemberId, Outcome, Record},
     pods::{Ending, Pod, PodOrders, PodSlot},
     recovery::{Loaded, Predecessor},
     requests::{Directive, Receipt, Submission},
@@ -123,7 +123,8 @@ impl Engine {
         event.iter().for_each(|event| tick.announce(event.clone()));
         let members = Members::open(ledger, now);
         Self {
-            workload: Workload::open(settings.process.mode, ledger, &tick),
+            workload: Workload::open(ledger, &settings, &tick),
+            sizing: Sizing::new(settings.wanted),
             cluster: Cluster {
                 settings,
                 pods: Pods::open(ledger),
@@ -131,7 +132,6 @@ impl Engine {
                 group: Group::open(ledger),
                 blame: Blame::open(ledger, now),
             },
-            sizing: Sizing::default(),
             role: Role::open(ledger),
             rollout: Rollout::open(ledger, now),
             failures: Failures::open(ledger),
@@ -152,14 +152,17 @@ impl Engine {
 
     pub fn observe(&mut self, Observation { settings, pods, refusal, submission }: &Observation, now: Instant) {
         let Self { cluster, tick, .. } = self;
+        let mut settings = settings.clone();
+        let needed = self.workload.workers_needed(&cluster.members, &settings);
+        self.sizing.ask_for(settings.wanted);
+        self.sizing.limit(&mut settings, needed);
         if settings.full_size() != cluster.settings.full_size() {
             self.sizing.note_resize(now);
         }
         let layout = |settings: &Settings| (settings.shard_count(), settings.shard_cap());
-        if let Some(shards) = self.workload.shards_mut().filter(|_| layout(settings) != layout(&cluster.settings)) {
+        if let Some(shards) = self.workload.shards_mut().filter(|_| layout(&settings) != layout(&cluster.settings)) {
             shards.unpin();
         }
-        let mut settings = settings.clone();
         settings.allow_running_size(cluster.group.running_size());
         tick.set(&mut cluster.settings, settings);
         pods.iter().for_each(|pods| cluster.pods.observe(pods, tick));

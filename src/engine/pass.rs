@@ -8,7 +8,7 @@ use super::{
     group::{Headcount, Lineup, sort_for_admission},
     ledger::{Cause, Member},
     ranks::Correction,
-    shards::{Missed, Shards},
+    shards::{Attempt, Missed, Shards},
     workload::{Restart, Retirement},
 };
 use crate::protocol::{FailureReason, ProcessFailure, WorkerState};
@@ -39,10 +39,12 @@ impl Engine {
         self.judge_late_grants();
         self.follow_group_stop();
         self.follow_blame();
+        self.shed_idle_workers();
         self.form_group();
         self.judge_health();
         self.keep_pods();
         self.place_grants();
+        self.end(self.workload.shards().and_then(|shards| shards.outcome(&self.cluster.settings)));
         self.workload.ranks_mut().into_iter().for_each(|ranks| ranks.follow_group(&self.cluster, &mut self.tick));
         self.cluster.members.forget_departed(&mut self.tick).into_iter().for_each(|id| self.workload.forget(id));
         let ledger = self.ledger();
@@ -90,7 +92,7 @@ impl Engine {
             }
             Directive::Move { shard, worker } => {
                 let shards = self.workload.shards_mut().ok_or("the cluster has no shards")?;
-                shards.move_by_hand(shard, &worker, cluster, tick)?;
+                shards.move_by_hand(&shard, &worker, cluster, tick)?;
             }
             Directive::Drain { worker } => {
                 let id = restartable(members.staying(&worker)?)?;
@@ -175,6 +177,11 @@ impl Engine {
         self.cluster.group.has_ended() || self.workload.ranks().is_some_and(Ranks::is_stopping)
     }
 
+    fn shed_idle_workers(&mut self) {
+        let Cluster { settings, members, .. } = &mut self.cluster;
+        self.sizing.limit(settings, self.workload.workers_needed(members, settings));
+    }
+
     fn form_group(&mut self) {
         if self.is_winding_down() {
             return;
@@ -188,7 +195,7 @@ impl Engine {
             let mut waiting = cluster.members.select(Member::is_waiting);
             waiting.retain(|id| !untried.contains(id));
             sort_for_admission(&mut waiting, &rollout.take_passed(), &workload.serving(cluster), cluster);
-            let lineup = Lineup::new(next.size, waiting, cluster);
+            let lineup = Lineup::new(next.size, waiting, &workload.busy(cluster), cluster);
             cluster.members.line_up(&lineup, tick);
             cluster.group.begin_epoch(next, lineup, &cluster.members, &cluster.settings, tick);
             cluster.settings.allow_running_size(cluster.group.running_size());
@@ -258,7 +265,11 @@ impl Engine {
         let message = Some(format!("it was not running after {} s", settings.tolerance.start_timeout.as_secs()));
         for (shard, id) in self.workload.shards_mut().map(|it| it.revoke_late(settings, tick)).unwrap_or_default() {
             let (reason, shard, message) = (FailureReason::StartTimedOut, Some(shard), message.clone());
-            self.fail_process(id, ProcessFailure { reason, shard, message, ..Default::default() });
+            let failure = ProcessFailure { reason, shard, message, ..Default::default() };
+            match self.cluster.settings.completes() {
+                true => self.conclude(Attempt { holder: id, failure: Some(failure) }),
+                false => self.fail_process(id, failure),
+            }
         }
     }
 
@@ -273,7 +284,11 @@ impl Engine {
             if rollout.is_on_trial(target, cluster) {
                 let (worker, seconds) =
                     (&cluster.members[&target].worker, cluster.settings.balance.move_timeout.as_secs());
-                rollout.pause(format!("{worker} did not {step} shard {shard} in {seconds} s"), tick);
+                let cause = match step {
+                    Some(step) => format!("{worker} did not {step} shard {shard} in {seconds} s"),
+                    None => format!("the state of shard {shard} could not be copied to {worker}"),
+                };
+                rollout.pause(cause, tick);
             }
         }
         leases.follow_hold(&cluster.settings, tick);
@@ -281,5 +296,6 @@ impl Engine {
             role.place(cluster, tick);
             workload.shards_mut().into_iter().for_each(|shards| shards.schedule(cluster, rollout, tick));
         }
+        workload.shards_mut().into_iter().for_each(|shards| shards.choose_standbys(cluster, tick));
     }
 }

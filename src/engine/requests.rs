@@ -7,7 +7,7 @@ use super::{
     Members, Settings, Tick,
     ledger::{Ledger, Member},
 };
-use crate::protocol::{ShardId, WorkerName, limits};
+use crate::protocol::{ShardRef, WorkerName, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase", deny_unknown_fields)]
@@ -18,7 +18,7 @@ pub enum Directive {
         worker: Option<WorkerName>,
     },
     Move {
-        shard: ShardId,
+        shard: ShardRef,
         worker: WorkerName,
     },
     Drain {

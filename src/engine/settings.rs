@@ -1,13 +1,19 @@
 //! A spec, checked and with every default filled in.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Version;
+use super::ledger::{Env, Version};
 use crate::protocol::{
-    Failure, FailureReason, KeyMapping, Mode, ProcessSettings, Readiness, Resharding, Routing, Sharding, limits,
+    Failure, FailureReason, KeyMapping, Mode, ProcessSettings, Readiness, Resharding, Routing, ShardName, ShardRef,
+    Sharding, limits,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +45,7 @@ pub struct Settings {
     pub tolerance: Tolerance,
     pub resumption: Resumption,
     pub shards: Option<ShardSettings>,
+    pub shard_list: Arc<ShardList>,
     pub balance: Balance,
     pub permits: Option<StartPermits>,
     pub routing_port: Option<u16>,
@@ -86,6 +93,18 @@ pub struct ShardSettings {
     pub max_per_worker: Option<u32>,
     pub key: KeyMapping,
     pub checkpoint_interval_seconds: u32,
+    /// Absent unless shards end.
+    pub max_attempts: Option<u32>,
+    pub has_standbys: bool,
+}
+
+/// What the spec says of single shards.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct ShardList {
+    /// Absent where shards are counted.
+    pub names: Option<IndexSet<ShardName>>,
+    pub env: BTreeMap<ShardName, Env>,
+    pub paused: BTreeSet<ShardRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -181,7 +200,23 @@ impl Settings {
             routing_port: self.routing_port,
             by_load,
             checkpoint_interval_seconds,
+            named: self.shard_list.names.is_some(),
+            completes: self.completes(),
         })
+    }
+
+    /// Whether shards end, and so take turns.
+    pub fn completes(&self) -> bool {
+        self.shards.is_some_and(|it| it.max_attempts.is_some())
+    }
+
+    pub fn has_standbys(&self) -> bool {
+        self.shards.is_some_and(|it| it.has_standbys)
+    }
+
+    /// Whether so many workers have room for so many shards. Those that take turns need room for one.
+    pub fn has_room(&self, workers: u32, shards: usize) -> bool {
+        self.shard_cap() * workers as usize >= if self.completes() { shards.min(1) } else { shards }
     }
 
     /// The most shards that one worker may hold.

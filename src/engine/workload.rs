@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Cluster, Failures, Group, MemberId, Ranks, Rollout, Shards, Sizing, Tick,
+    Cluster, Failures, Group, MemberId, Ranks, Rollout, Settings, Shards, Sizing, Source, Tick,
     group::{Headcount, NextEpoch},
-    ledger::{Ledger, Member},
+    ledger::{Ledger, Member, MemberTable},
 };
 use crate::protocol::{Mode, Revision};
 
@@ -31,10 +31,10 @@ pub(super) enum Restart {
 }
 
 impl Workload {
-    pub fn open(mode: Mode, ledger: &Ledger, tick: &Tick) -> Self {
-        match mode {
+    pub fn open(ledger: &Ledger, settings: &Settings, tick: &Tick) -> Self {
+        match settings.process.mode {
             Mode::PerRank => Self::Ranks(Ranks::open(ledger).into()),
-            Mode::PerWorker | Mode::PerShard => Self::Service(Shards::open(ledger, tick).into()),
+            Mode::PerWorker | Mode::PerShard => Self::Service(Shards::open(ledger, settings, tick).into()),
         }
     }
 
@@ -81,7 +81,18 @@ impl Workload {
 
     /// The waiting members that have work to go on with.
     pub fn serving(&self, cluster: &Cluster) -> BTreeSet<MemberId> {
-        self.shards().map(|it| it.table().keepers(cluster.members.select(Member::is_waiting))).unwrap_or_default()
+        self.shards().map(|it| it.serving(&cluster.members)).unwrap_or_default()
+    }
+
+    /// The active members at work on a shard that will end, which a smaller size should spare.
+    pub fn busy(&self, cluster: &Cluster) -> BTreeSet<MemberId> {
+        let shards = self.shards().filter(|_| cluster.settings.completes());
+        shards.map(|it| it.table().keepers(cluster.members.select(Member::is_active))).unwrap_or_default()
+    }
+
+    /// Absent unless idle workers are to be shed.
+    pub fn workers_needed(&self, members: &MemberTable, settings: &Settings) -> Option<u32> {
+        self.shards().filter(|_| settings.source != Source::Selector)?.workers_needed(members, settings)
     }
 
     pub fn next_epoch(
@@ -120,9 +131,16 @@ impl Workload {
 
     /// Starts the work afresh.
     pub fn restart(&mut self, group: &Group, tick: &mut Tick) -> Restart {
-        let Self::Ranks(ranks) = self else { return Restart::OnNewPods };
-        ranks.stop_blamelessly(group, tick);
-        Restart::InPlace
+        match self {
+            Self::Ranks(ranks) => {
+                ranks.stop_blamelessly(group, tick);
+                Restart::InPlace
+            }
+            Self::Service(shards) => {
+                shards.retry_failed();
+                Restart::OnNewPods
+            }
+        }
     }
 
     pub fn forget(&mut self, id: MemberId) {

@@ -126,6 +126,8 @@ pub(super) fn concerned(caches: &Caches, event: &Event<Budget>) -> Vec<ClusterRe
 fn ceiling(cluster: &ElasticCluster, status: &ClusterStatus, policy: &DisruptionSpec) -> Option<i32> {
     cluster.spec.shards.as_ref()?;
     let wanted = Some(cluster.settings().wanted).filter(|wanted| *wanted > 0 && status.finished_at().is_none())?;
+    // Workers that no shard is left for are shed.
+    let wanted = status.shards.filter(|_| cluster.settings().completes()).map_or(wanted, |it| wanted.min(it.open()));
     // Until a scale-down takes effect, the workers that are to go still have shards.
     let pods = wanted.max(status.world_size) + cluster.spec.spares.unwrap_or(0);
     Some(pods.saturating_sub(policy.max_unavailable) as i32).filter(|it| *it > 0)

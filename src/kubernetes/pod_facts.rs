@@ -15,6 +15,8 @@ use crate::{
 /// With these the kubelet says that it lost track of a container, not that it saw it end.
 const UNWITNESSED: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
 const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// Kubernetes copies it from the node to each pod, from version 1.35 on.
+const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 /// How the kubelet's message begins when it has not admitted a pod.
 const REJECTED: &str = "Pod was rejected";
 /// The conditions that are read, each with the status at which it has something to say.
@@ -102,6 +104,7 @@ pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
         template_hash: pod.annotations().get(TEMPLATE_ANNOTATION).cloned().unwrap_or_default(),
         address: status.pod_ip.clone(),
         node: spec.node_name.clone(),
+        zone: pod.labels().get(ZONE_LABEL).cloned(),
         avoids: pod
             .annotations()
             .get(AVOIDS_ANNOTATION)

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Checkpoint, DirectoryOrders, Document, Duty, Epoch, KeyMapping, Revision, SelfRenewal, ShardId, Token, WorkerName,
-    is_default,
+    Checkpoint, DirectoryOrders, Document, Duty, Epoch, KeyMapping, Revision, SelfRenewal, ShardId, ShardName,
+    ShardOrders, Token, WorkerName, is_default,
 };
 
 /// The answer to a heartbeat.
@@ -63,6 +63,7 @@ pub struct Assignment {
     /// PerRank: the Python modules that a fork server should have imported.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preload: Arc<[String]>,
+    /// With names: one more than the highest number in use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard_count: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -70,9 +71,9 @@ pub struct Assignment {
     /// For a client with the capability `Streaming`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub routing: Routing,
-    /// Shards that are about to move here. Each goes on running elsewhere while heartbeats list it as `preparing`.
+    /// Shards that may come here. One that moves goes on running elsewhere while heartbeats list it as `preparing`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub prepare: Vec<Preparation>,
+    pub prepare: Vec<PrepareOrder>,
     /// A grant that is not listed has ended. Only shards and the coordinator's role are ever listed here.
     #[serde(default)]
     pub grants: Vec<Grant>,
@@ -85,11 +86,19 @@ pub struct Assignment {
     /// For a client with the capability `StateDirectory`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directories: Option<Box<DirectoryOrders>>,
+    /// For a client with the capability `ShardDirectories`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shard_directories: Vec<ShardOrders>,
 }
 
 impl Assignment {
     pub fn routing_port(&self) -> Option<u16> {
         self.sharding?.routing_port
+    }
+
+    /// Whether a shard is done when it succeeds.
+    pub fn completes(&self) -> bool {
+        self.sharding.is_some_and(|it| it.completes)
     }
 }
 
@@ -161,6 +170,38 @@ pub struct Grant {
     /// Where to start from. It is left out once the worker has confirmed that the shard runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<ShardName>,
+    /// PerShard: the shard's own variables. They are left out as the checkpoint is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Arc<[Variable]>,
+}
+
+/// An environment variable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub struct Variable {
+    /// It must not begin with EC_.
+    #[schemars(length(max = 253), regex(pattern = "^[-._a-zA-Z][-._a-zA-Z0-9]*$"), extend("not" = {"pattern": "^EC_"}))]
+    pub name: String,
+    /// It is taken as it is: $(NAME) is not expanded.
+    #[schemars(length(max = 32_768))]
+    pub value: String,
+}
+
+/// A shard to get ready for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct PrepareOrder {
+    #[serde(flatten)]
+    pub preparation: Preparation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<ShardName>,
+    /// PerWorker: the last that was stored. The grant may bring a later one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+    /// The shard is not moving. It comes here if its holder fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standby: bool,
 }
 
 /// Notice of a move to this worker. It is no leave to act.
@@ -187,6 +228,12 @@ pub struct Sharding {
     /// The time within which a changed checkpoint should be stored.
     #[serde(default = "Sharding::usual_checkpoint_interval")]
     pub checkpoint_interval_seconds: u32,
+    /// The shards have names, and a key is one of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub named: bool,
+    /// `completion` is `OnSuccess`: heartbeats should carry `ended`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completes: bool,
 }
 
 impl Sharding {

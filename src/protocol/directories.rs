@@ -92,7 +92,7 @@ pub struct ReceiveOrder {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Committed {
-    /// Counts this pod's versions from 1. Absent if the directory was empty.
+    /// Counts a pod's versions, or those under one grant of a shard, from 1. Absent if the directory was empty.
     pub version: Option<u64>,
     /// A second pod is known to have it.
     pub copied: bool,

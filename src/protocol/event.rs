@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Coordinator, Epoch, Resharding, ShardId, Token, WorkerName, WorkerState};
+use super::{Coordinator, Epoch, Resharding, ShardId, ShardName, ShardRef, Token, WorkerName, WorkerState};
 
 /// One change, announced once it is stored. Later versions may add kinds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +23,11 @@ pub enum Event {
     CheckpointDropped { shard: ShardId, limit: usize },
     StateRefused { worker: WorkerName, target: WorkerName, reason: String },
     StateLost { worker: WorkerName, reason: String },
+    ShardStateRefused { shard: String, reason: String },
+    ShardStateLost { shards: String, reason: String },
+    CheckpointDiscarded { shards: String },
+    ShardSucceeded { shard: ShardId, token: Token },
+    AttemptFailed { attempt: u32, last: bool, failure: Failure },
     Resharded { from: u32, to: u32, resharding: Resharding },
     NodeSuspected { node: String, reason: String },
     NodeAvoided(AvoidedNode),
@@ -82,6 +87,9 @@ pub struct Failure {
     /// The shard whose process failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardId>,
+    /// Its name, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard_name: Option<ShardName>,
     /// 128 plus the signal's number for a process that was killed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -159,6 +167,7 @@ pub enum ToleranceRule {
     FatalExitCode,
     Misconfigured,
     DeadlineExceeded,
+    ShardsFailed,
 }
 
 /// Whether an exception has the words with which gloo, NCCL or PyTorch's store tell of a lost connection.
@@ -185,7 +194,7 @@ impl fmt::Display for Failure {
             FailureReason::Misconfigured => "the command cannot work as it is",
         };
         write!(f, "{}", self.worker)?;
-        self.shard.iter().try_for_each(|shard| write!(f, ", shard {shard}"))?;
+        self.shard.iter().try_for_each(|it| write!(f, ", shard {}", ShardRef::of(*it, self.shard_name.as_ref())))?;
         write!(f, ": {what}")?;
         self.exit_code.iter().try_for_each(|code| write!(f, " with code {code}"))?;
         self.message.iter().try_for_each(|message| write!(f, ": {message}"))
@@ -212,6 +221,15 @@ impl fmt::Display for Event {
                 write!(f, "the state directory of {worker} did not reach {target}: {reason}")
             }
             Self::StateLost { worker, reason } => write!(f, "the state directory of {worker} is lost: {reason}"),
+            Self::ShardStateRefused { shard, reason } => write!(f, "the state directory of shard {shard}: {reason}"),
+            Self::ShardStateLost { shards, reason } => write!(f, "the state of {shards} is lost: {reason}"),
+            Self::CheckpointDiscarded { shards } => {
+                write!(f, "what was kept of the removed {shards} is discarded, to make room for those removed since")
+            }
+            Self::ShardSucceeded { shard, token } => write!(f, "shard {shard} is done, under token {token}"),
+            Self::AttemptFailed { attempt, last, failure } => {
+                write!(f, "attempt {attempt} has failed{}: {failure}", if *last { ", and was the last" } else { "" })
+            }
             Self::Resharded { from, to, resharding } => {
                 let checkpoints = match resharding {
                     Resharding::Keep => "every checkpoint is kept",
@@ -231,7 +249,7 @@ impl fmt::Display for Event {
             Self::EngineRestarted => {
                 f.write_str("the operator hit a bug of its own, which its log shows, and went on from the ledger")
             }
-            Self::Succeeded => f.write_str("every rank has finished"),
+            Self::Succeeded => f.write_str("all the work has finished"),
             Self::Failed(verdict) => write!(f, "the cluster has failed: {}", verdict.message),
         }
     }

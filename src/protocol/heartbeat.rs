@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Checkpoint, DirectoryReport, Duty, Epoch, EpochReport, FailureReason, Revision, RunId, ShardId, Token, is_default,
+    Checkpoint, DirectoryReport, Duty, Epoch, EpochReport, FailureReason, Revision, RunId, ShardDirectoryReport,
+    ShardId, Token, is_default,
 };
 
 /// The whole of what a worker holds and runs. The answer waits until there is news, for a second at most
@@ -37,6 +38,9 @@ pub struct Heartbeat {
     /// The last checkpoints of shards that this heartbeat releases. Repeat them until the grant leaves the answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checkpoints: Vec<FinalCheckpoint>,
+    /// Under `completion: OnSuccess`. Each is released by it. Repeat them until the grant leaves the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended: Vec<Ended>,
     /// The shards whose checkpoints the worker cannot offer. Repeat them for as long as that lasts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unstorable: Vec<Unstorable>,
@@ -70,6 +74,9 @@ pub struct Heartbeat {
     /// PerRank: the worker's state directory, once it has been used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<Box<DirectoryReport>>,
+    /// The shards' state directories, once any has been used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard_directories: Option<Box<ShardDirectoryReport>>,
     /// The latest measurement, if the assignment asks for it. It is not stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
@@ -140,6 +147,16 @@ impl FinalCheckpoint {
     pub fn new(shard: ShardId, token: Token, checkpoint: Checkpoint) -> Self {
         Self { shard, token, checkpoint }
     }
+}
+
+/// An attempt at a shard has ended by itself, and all its work with it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Ended {
+    pub shard: ShardId,
+    pub token: Token,
+    /// Absent if the shard is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<ProcessFailure>,
 }
 
 /// A shard whose work is not being kept.

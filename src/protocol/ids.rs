@@ -1,6 +1,6 @@
 //! Numbers and names that must not be mistaken for one another.
 
-use std::sync::Arc;
+use std::{convert::Infallible, str::FromStr, sync::Arc};
 
 use derive_more::Display;
 use schemars::JsonSchema;
@@ -59,12 +59,58 @@ name! {
     WorkerName
 }
 name! {
+    /// One of `shards.names`.
+    ShardName
+}
+name! {
     /// The UID of a pod.
     PodUid
 }
 name! {
     /// Tells one run of a client from the next: 1 to 36 letters, digits or hyphens, picked by the client.
     RunId
+}
+
+/// A shard as people give it. No name consists of digits alone.
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a shard's number or name")]
+pub enum ShardRef {
+    Number(ShardId),
+    Name(ShardName),
+}
+
+impl ShardRef {
+    /// By its name, if it has one.
+    pub fn of(number: ShardId, name: Option<&ShardName>) -> Self {
+        name.cloned().map_or(Self::Number(number), Self::Name)
+    }
+
+    pub fn means(&self, number: ShardId, name: Option<&ShardName>) -> bool {
+        match self {
+            Self::Number(it) => *it == number,
+            Self::Name(it) => Some(it) == name,
+        }
+    }
+}
+
+impl From<ShardId> for ShardRef {
+    fn from(number: ShardId) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&str> for ShardRef {
+    fn from(text: &str) -> Self {
+        text.parse().map_or_else(|_| Self::Name(text.into()), |number| Self::Number(ShardId(number)))
+    }
+}
+
+impl FromStr for ShardRef {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(text.into())
+    }
 }
 
 /// What a grant is for. On the wire it is the field `shard`, which is absent for the coordinator's role.

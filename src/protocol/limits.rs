@@ -6,6 +6,8 @@ use super::{Code, Problem};
 
 pub const WORKERS: u32 = 5_000;
 pub const SHARDS: u32 = 16_384;
+/// Also the most shards that can have standbys.
+pub const NAMED_SHARDS: u32 = 4_096;
 /// The largest checkpoint, among few shards.
 pub const CHECKPOINT_BYTES: usize = 4 * 1024;
 pub const GLOBAL_STATE_BYTES: usize = 16 * 1024;

@@ -1,10 +1,12 @@
 //! The assignment as an application sees it, through its agent's local API.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checkpoint, Coordinator, Duty, Epoch, GlobalState, GroupState, KeyMapping, Preparation, Token, WorkerName,
-    WorkerState, is_default,
+    Checkpoint, Coordinator, Duty, Epoch, GlobalState, GroupState, KeyMapping, Preparation, ShardName, Token,
+    WorkerName, WorkerState, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,12 +52,30 @@ pub struct LocalGrant {
     /// Where to start from. Left out once the grant is confirmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<ShardName>,
+    /// Absent for the coordinator's role, and beside a sidecar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_directory: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A shard that may come here, and still runs elsewhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LocalPreparation {
     #[serde(flatten)]
     pub preparation: Preparation,
     pub prepared: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<ShardName>,
+    /// The one that goes with the directory, or else the last. The grant may bring a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+    /// Only to be read. It changes as later versions arrive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_directory: Option<PathBuf>,
+    /// It comes only if its holder fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standby: bool,
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{FinalCheckpoint, ProcessFailure, RunId, WorkerName, is_default};
+use super::{Ended, FinalCheckpoint, ProcessFailure, RunId, WorkerName, is_default};
 
 /// Asks to join. Repeating it with the same run id is a retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,6 +43,9 @@ pub enum Capability {
     Launcher,
     StateDirectory,
     Streaming,
+    Names,
+    Completion,
+    ShardDirectories,
 }
 
 pub(super) fn known_capabilities<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Capability>, D::Error> {
@@ -68,6 +71,8 @@ pub struct Unregister {
     pub failure: Option<ProcessFailure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checkpoints: Vec<FinalCheckpoint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended: Vec<Ended>,
 }
 
 #[test]

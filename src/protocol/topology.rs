@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Capability, Coordinator, Epoch, Failure, Revision, ShardId, Token, WorkerName, WorkerState, known_capabilities,
+    Capability, Coordinator, Epoch, Failure, Revision, ShardId, ShardName, Token, WorkerName, WorkerState,
+    known_capabilities,
 };
 
 /// The cluster, with one page of its workers.
@@ -49,7 +50,7 @@ pub enum Phase {
 /// How many shards are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
 pub struct ShardCounts {
-    /// All shards: the sum of the four states.
+    /// All shards: the sum of the seven states.
     pub count: u32,
     /// The holder has confirmed that the shard runs, and is heard from.
     pub active: u32,
@@ -57,11 +58,40 @@ pub struct ShardCounts {
     pub starting: u32,
     /// Taken from its holder, who has not yet let go.
     pub moving: u32,
-    /// Granted to nobody.
+    /// Granted to nobody, and waiting for a worker.
     pub unowned: u32,
+    /// Stopped by shards.paused.
+    #[serde(default)]
+    pub paused: u32,
+    /// Done for good, under completion OnSuccess.
+    #[serde(default)]
+    pub succeeded: u32,
+    /// Given up after maxAttempts.
+    #[serde(default)]
+    pub failed: u32,
     /// Of those that are not active, the ones that fail wherever they are tried.
     #[serde(default)]
     pub failing: u32,
+}
+
+impl ShardCounts {
+    /// Those that should run.
+    pub fn open(&self) -> u32 {
+        self.active + self.starting + self.moving + self.unowned
+    }
+
+    pub fn by_state(&self) -> [(&'static str, u32); 7] {
+        let Self { active, starting, moving, unowned, paused, succeeded, failed, .. } = *self;
+        [
+            ("active", active),
+            ("starting", starting),
+            ("moving", moving),
+            ("unowned", unowned),
+            ("paused", paused),
+            ("succeeded", succeeded),
+            ("failed", failed),
+        ]
+    }
 }
 
 /// The start permits of the last 24 hours.
@@ -136,6 +166,9 @@ pub struct Routes {
     /// How many shards there are.
     pub count: u32,
     pub changes: Vec<Destination>,
+    /// The shards' names by number, if any has changed. A number that is not in use has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Vec<Option<ShardName>>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -147,6 +180,9 @@ pub struct Destination {
     /// Absent for the routing port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer_port: Option<u16>,
+    /// They are paused or have ended, so no holder is coming.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub stopped: bool,
     pub shards: Vec<ShardId>,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Checkpoint, Document, RunId, ShardId, Token};
+use super::{Checkpoint, Document, Ended, RunId, ShardId, Token};
 
 /// Stores a shard's checkpoint: 4 KiB, or 256 KiB / `shards.count` if that is less.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -30,6 +30,8 @@ impl StoreCheckpoint {
 #[serde(rename_all = "camelCase")]
 pub struct OfferCheckpoints {
     pub checkpoints: Vec<OfferedCheckpoint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended: Vec<Ended>,
 }
 
 /// One over the limit is dropped, with an event.

@@ -7,7 +7,7 @@ use super::Invalid;
 use crate::{
     engine::{DecodeError, Note, Outcome, Summary},
     panics::Panicked,
-    protocol::{Phase, Verdict},
+    protocol::{Event, Phase, Verdict},
     wording::counted,
 };
 
@@ -35,7 +35,7 @@ type Finding = (&'static str, bool, Note);
 pub(super) fn of_summary(summary: &Summary, trouble: Option<Note>) -> Vec<Finding> {
     let of_verdict = |verdict: &Verdict| Note::new(format!("{:?}", verdict.rule), &verdict.message);
     let (complete, failed) = match &summary.outcome {
-        Some(Outcome::Succeeded) => (Some(Note::new("Succeeded", "every rank has finished")), None),
+        Some(Outcome::Succeeded) => (Some(Note::new("Succeeded", Event::Succeeded.to_string())), None),
         Some(Outcome::Failed(verdict)) => (None, Some(of_verdict(verdict))),
         None => (None, None),
     };
@@ -79,7 +79,7 @@ pub(super) fn of_summary(summary: &Summary, trouble: Option<Note>) -> Vec<Findin
         // kstatus goes by the first of these two that is true.
         finding("Stalled", stalled),
         finding("Reconciling", unfinished),
-        finding("Degraded", spent.or(exceeded).or(summary.unkept.clone()).or(trouble).or(summary.outdated.clone())),
+        finding("Degraded", spent.or(exceeded).or(summary.unkept.clone()).or(trouble).or(summary.unmet.clone())),
         finding("Suspended", suspension),
         finding("Complete", complete),
         finding("Failed", failed),

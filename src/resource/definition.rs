@@ -85,8 +85,8 @@ const RULES: &[(&str, &str, &str)] = &[
     (".process.check", "!has(self.process.check) || has(self.template)", "process.check needs a template"),
     (
         ".process.state",
-        "!has(self.process.state) || has(self.template) && self.process.mode == 'PerRank'",
-        "process.state needs a template, and mode PerRank",
+        "!has(self.process.state) || has(self.template) && (self.process.mode == 'PerRank' || has(self.shards))",
+        "process.state needs a template, and shards or mode PerRank",
     ),
     (
         ".process.launcher",
@@ -141,32 +141,74 @@ const RULES: &[(&str, &str, &str)] = &[
     (".shards", "has(self.shards) || self.process.mode != 'PerShard'", "mode PerShard needs shards"),
     (".shards", "!has(self.shards) || self.process.mode != 'PerRank'", "mode PerRank takes no shards"),
     (
+        ".shards",
+        "!has(self.shards) || has(self.shards.count) != has(self.shards.names)",
+        "give exactly one of shards.count and shards.names",
+    ),
+    (
+        ".shards",
+        "!has(oldSelf.shards) || has(oldSelf.shards.names) == (has(self.shards) && has(self.shards.names))",
+        "the choice of shards.count or shards.names is immutable",
+    ),
+    (
+        ".shards.names",
+        "!has(self.shards) || !has(self.shards.names) || !has(self.shards.resharding) && self.shards.key == 'Hash'",
+        "with shards.names a key is a name, so shards.key and shards.resharding do not apply",
+    ),
+    (
+        ".shards.env",
+        "!has(self.shards) || !has(self.shards.env) || size(self.shards.env) == 0 \
+         || has(self.shards.names) && self.process.mode == 'PerShard'",
+        "shards.env needs shards.names, and mode PerShard",
+    ),
+    (
+        ".shards.completion",
+        "!has(self.shards) || !has(oldSelf.shards) \
+         || (has(self.shards.completion) && self.shards.completion == 'OnSuccess') \
+         == (has(oldSelf.shards.completion) && oldSelf.shards.completion == 'OnSuccess')",
+        "shards.completion is immutable",
+    ),
+    (
+        ".shards.maxAttempts",
+        "!has(self.shards) || !has(self.shards.maxAttempts) \
+         || has(self.shards.completion) && self.shards.completion == 'OnSuccess'",
+        "shards.maxAttempts needs shards.completion OnSuccess",
+    ),
+    (
+        ".shards.standbys",
+        "!has(self.shards) || !has(self.shards.standbys) || self.shards.standbys == 0 \
+         || !has(self.shards.count) || self.shards.count <= 4096",
+        "with shards.standbys, shards.count must not be above 4096",
+    ),
+    (
         ".shards.key",
         "!has(self.shards) || !has(oldSelf.shards) || self.shards.key == oldSelf.shards.key",
         "shards.key is immutable",
     ),
     (
         ".shards.count",
-        "!has(self.shards) || !has(oldSelf.shards) || self.shards.count == oldSelf.shards.count \
-         || has(self.shards.resharding)",
+        "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) \
+         || self.shards.count == oldSelf.shards.count || has(self.shards.resharding)",
         "a new shards.count needs shards.resharding, which says what becomes of the checkpoints: Keep, Split or Reset",
     ),
     (
         ".shards.count",
-        "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.resharding) \
-         || self.shards.resharding != 'Split' || self.shards.count % oldSelf.shards.count == 0",
+        "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) \
+         || !has(self.shards.resharding) || self.shards.resharding != 'Split' \
+         || self.shards.count % oldSelf.shards.count == 0",
         "with shards.resharding Split, a new shards.count must be a multiple of the old one",
     ),
     (
         ".shards.count",
-        "!has(self.shards) || !has(oldSelf.shards) || self.shards.count == oldSelf.shards.count \
+        "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) \
+         || self.shards.count == oldSelf.shards.count \
          || !has(self.shards.resharding) || self.shards.resharding != 'Reset' \
          || !has(oldSelf.shards.resharding) || oldSelf.shards.resharding != 'Reset'",
         "shards.resharding Reset counts only in the edit that sets it: remove it, then set it with the new count",
     ),
     (
         ".shards",
-        "has(self.shards) || !has(oldSelf.shards) \
+        "has(self.shards) || !has(oldSelf.shards) || has(oldSelf.shards.names) \
          || has(oldSelf.shards.resharding) && oldSelf.shards.resharding == 'Keep'",
         "removing shards stops them all and keeps their checkpoints: set shards.resharding to Keep first",
     ),

@@ -1,16 +1,19 @@
 //! From a spec to the engine's settings.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Container;
+use k8s_openapi::{api::core::v1::Container, apimachinery::pkg::util::intstr::IntOrString};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{ClusterSpec, ElasticCluster, RESTART_ANNOTATION};
+use super::{ClusterSpec, Completion, ElasticCluster, RESTART_ANNOTATION, ShardsSpec};
 use crate::{
-    engine::{Balance, OnExceeded, Resumption, Settings, ShardSettings, Source, Stability, StartPermits, Tolerance},
-    protocol::{Mode, OnLeaseLoss, ProcessSettings, Routing, limits},
+    engine::{
+        Balance, Env, OnExceeded, Resumption, Settings, ShardList, ShardSettings, Source, Stability, StartPermits,
+        Tolerance,
+    },
+    protocol::{Mode, OnLeaseLoss, ProcessSettings, Routing, ShardRef, limits},
 };
 
 /// How long a template pod's agent may go on working after SIGTERM, while its work is handed over.
@@ -83,12 +86,15 @@ impl ElasticCluster {
             },
             resumption: spec.succession.resumption.unwrap_or(resumption),
             shards: spec.shards.as_ref().map(|it| ShardSettings {
-                count: it.count,
+                count: it.count.or(it.names.as_ref().map(|names| names.len() as u32)).unwrap_or(0),
                 resharding: it.resharding,
-                max_per_worker: it.max_per_worker,
+                max_per_worker: it.max_per_worker.or(it.max_attempts().map(|_| 1)),
+                max_attempts: it.max_attempts(),
+                has_standbys: it.standbys > 0,
                 key: it.key,
                 checkpoint_interval_seconds: it.checkpoint_interval_seconds,
             }),
+            shard_list: spec.shards.as_ref().map(|it| Arc::new(it.list())).unwrap_or_default(),
             balance: Balance {
                 by: balance.by,
                 cpu_threshold_percent: balance.cpu_threshold_percent.into(),
@@ -109,6 +115,26 @@ impl ElasticCluster {
                 .map(|it| Routing { key_header: it.key_header.as_deref().map(Into::into), protocol: it.protocol })
                 .unwrap_or_default(),
             restart: self.annotations().get(RESTART_ANNOTATION).map(|id| limits::clip(id)),
+        }
+    }
+}
+
+impl ShardsSpec {
+    /// Absent unless shards end.
+    pub(crate) fn max_attempts(&self) -> Option<u32> {
+        (self.completion == Completion::OnSuccess).then_some(self.max_attempts.unwrap_or(3))
+    }
+
+    fn list(&self) -> ShardList {
+        let paused = self.paused.iter().map(|it| match it {
+            IntOrString::Int(number) => ShardRef::from(&*number.to_string()),
+            IntOrString::String(text) => ShardRef::from(&**text),
+        });
+        let env = self.env.iter().filter(|(_, it)| !it.0.is_empty());
+        ShardList {
+            names: self.names.as_ref().map(|names| names.iter().map(Into::into).collect()),
+            env: env.map(|(name, it)| (name.into(), Env::new(digest(json!(it)), it.0.as_slice().into()))).collect(),
+            paused: paused.collect(),
         }
     }
 }

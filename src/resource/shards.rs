@@ -1,28 +1,63 @@
 //! What a user asks of shards.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::spec::{DAY, one};
 use crate::{
     engine::BalanceBy,
-    protocol::{KeyMapping, Protocol, Resharding, Sharding, is_default, limits},
+    protocol::{KeyMapping, Protocol, Resharding, Sharding, Variable, is_default, limits},
 };
+
+/// A DNS label, but for one of digits alone.
+const NAME: &str = "^([a-z]|[0-9]+([a-z]|-+[a-z0-9]))([-a-z0-9]*[a-z0-9])?$";
 
 /// Divides the work into shards, each with one holder at a time. Required for PerShard; not allowed for PerRank.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ShardsSpec {
-    /// How many shards there are. A change needs resharding.
+    /// How many shards there are. A change needs resharding. Give this or names; the choice is immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = limits::SHARDS))]
-    pub count: u32,
+    pub count: Option<u32>,
+    /// One shard for each of these DNS labels, none of which may be digits alone. Adding or removing one disturbs no
+    /// other, and a removed one's checkpoint is kept for its return. A key is then a name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::NAMED_SHARDS), inner(length(max = 63), regex(pattern = NAME)))]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub names: Option<Vec<String>>,
+    /// PerShard, with names: each name's own environment variables. A change restarts that shard alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("maxProperties" = limits::NAMED_SHARDS))]
+    pub env: BTreeMap<String, Variables>,
+    /// The names or numbers of shards that are not to run. They keep their checkpoints and their state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::SHARDS))]
+    pub paused: Vec<IntOrString>,
+    /// With OnSuccess, a shard whose process exits with 0 is done for good, and the cluster ends once all have been
+    /// tried. Absent means Never: such a process is started again. Immutable.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completion: Completion,
+    /// With OnSuccess: after so many failed attempts a shard is given up. An eviction is no attempt. Absent means 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000))]
+    pub max_attempts: Option<u32>,
+    /// With 1, a second worker keeps each version of a shard's state directory, has the shard prepared, and gets it
+    /// on a failure. Absent means 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = 1))]
+    pub standbys: u32,
     /// What a new count means. Keep: a shard is its number, so the others run on, new ones start empty, and removed
     /// ones stop with their checkpoints kept. Split: the count is multiplied, all stop, and shard n starts from the
     /// checkpoint of n modulo the old count. Reset: all stop and start empty; it counts only in the edit that sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resharding: Option<Resharding>,
-    /// The most shards that one worker holds. Those that do not fit are reported as unowned.
+    /// The most shards that one worker holds. Those that do not fit are reported as unowned. Absent means no
+    /// limit, and with completion OnSuccess, 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = limits::SHARDS))]
     pub max_per_worker: Option<u32>,
@@ -40,6 +75,17 @@ pub struct ShardsSpec {
     pub start_permits: Option<StartPermitsSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<RoutingSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Variables(#[schemars(length(max = 64))] pub Vec<Variable>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Completion {
+    #[default]
+    Never,
+    OnSuccess,
 }
 
 /// Why shards move, and how fast.

@@ -211,8 +211,8 @@ pub struct CheckSpec {
     pub timeout_seconds: u32,
 }
 
-/// PerRank, with a template: the volume that has a pod's state directory, its versions, and the copies that it keeps
-/// for other pods. Absent means the node's disk, with no limit.
+/// For ranks or shards, with a template: the volume that has a pod's state directories, their versions, and the copies
+/// that it keeps for other pods. Absent means the node's disk, with no limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]

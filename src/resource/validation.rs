@@ -1,9 +1,14 @@
 //! Checking a manifest without an API server, by the same schema and rules.
 
+use std::collections::HashSet;
+
 use kube::core::cel;
 use serde_json::{Value, json};
 
 use super::{ElasticCluster, definition::cluster_schema};
+use crate::protocol::limits;
+
+const NAMES: &str = "spec.shards.names";
 
 /// What is wrong with a manifest: one line for each fault, beginning with the field.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -50,9 +55,16 @@ impl Validator {
         }
         let field = |pointer: String| pointer.trim_start_matches('/').replace('/', ".");
         let faults = self.structure.iter_errors(&object);
-        refuse(
-            faults.map(|fault| (field(fault.instance_path().to_string()), fault.masked_with("the value").to_string())),
-        )?;
+        refuse(faults.map(|fault| {
+            let field = field(fault.instance_path().to_string());
+            let message = match fault.instance().as_str().filter(|_| field.starts_with(NAMES)) {
+                Some(name) => format!("{:?} is not a DNS label, or is digits alone", limits::clip(name)),
+                None => fault.masked_with("the value").to_string(),
+            };
+            (field, message)
+        }))?;
+        let (names, mut seen) = (object["spec"]["shards"]["names"].as_array().into_iter().flatten(), HashSet::new());
+        refuse(names.filter(|name| !seen.insert(*name)).map(|name| (NAMES.into(), format!("{name} comes twice"))))?;
 
         let previous = previous.map(|cluster| json!(cluster));
         if let Err(faults) = cel::Validator::new().validate(&self.schema, &object, previous.as_ref()) {
@@ -87,7 +99,7 @@ fn forbid_unknown_fields(schema: &mut Value) {
         properties.values_mut().for_each(forbid_unknown_fields);
         keywords.entry("additionalProperties").or_insert(json!(false));
     }
-    if let Some(items) = keywords.get_mut("items") {
-        forbid_unknown_fields(items);
-    }
+    let nested =
+        keywords.iter_mut().filter(|(keyword, _)| ["items", "additionalProperties"].contains(&keyword.as_str()));
+    nested.for_each(|(_, schema)| forbid_unknown_fields(schema));
 }

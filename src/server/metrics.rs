@@ -149,9 +149,7 @@ impl Collector for Scrape {
             conditions.map(|(kind, holds)| (Some(("condition", kind.into())), gauge(holds.into()))).collect()
         })?;
         self.write(out, "shards", "Shards by state; only an active one is confirmed as running.", |it, _| {
-            let counts = it.shards.into_iter().flat_map(|it| {
-                [("active", it.active), ("starting", it.starting), ("moving", it.moving), ("unowned", it.unowned)]
-            });
+            let counts = it.shards.into_iter().flat_map(|it| it.by_state());
             counts.map(|(state, count)| (Some(("state", state.into())), gauge(count))).collect()
         })?;
         self.write(out, "shards_failing", "Shards that fail wherever they are tried.", |it, _| {

@@ -19,7 +19,6 @@ use super::{
     Cluster, ClusterKey, Cursor,
     access::{DataReader, Follower, Reader, Viewer},
     cluster::Shared,
-    worker::ShardPath,
 };
 use crate::{
     http::{Path, Query},
@@ -61,6 +60,13 @@ pub(super) struct Known {
     /// The last answer's `revision`. Without it every shard is listed.
     #[param(value_type = Option<u64>)]
     after: Option<Revision>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct ShardPath {
+    /// The shard's number or name.
+    id: String,
 }
 
 /// Describes the cluster and its workers
@@ -112,7 +118,7 @@ pub(super) async fn checkpoint(
     DataReader(cluster): DataReader,
     Path(path): Path<ShardPath>,
 ) -> Result<Json<StoredCheckpoint>, Problem> {
-    cluster.read(|status| status.checkpoint(path.id)).map(Json)
+    cluster.read(|status| status.checkpoint(&path.id.as_str().into())).map(Json)
 }
 
 /// Finds the shard of a key, and its holder

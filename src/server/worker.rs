@@ -18,7 +18,7 @@ use crate::{
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub(super) struct ShardPath {
-    pub id: ShardId,
+    id: ShardId,
 }
 
 /// Joins the cluster

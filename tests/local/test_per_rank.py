@@ -17,7 +17,7 @@ def test_each_process_gets_torchruns_variables_and_the_job_succeeds_when_all_exi
     run = start(per_rank(per_worker=2), 'env >"env-$RANK"')
 
     assert run.exit_code() == 0
-    assert "every rank has finished" in run.output()
+    assert "all the work has finished" in run.output()
     assert len(list(run.directory.glob("env-*"))) == 4
     ports, error_files = set(), set()
     for rank in range(4):

@@ -226,8 +226,8 @@ spec:
                     type: string
                   state:
                     description: |-
-                      PerRank, with a template: the volume that has a pod's state directory, its versions, and the copies that it keeps
-                      for other pods. Absent means the node's disk, with no limit.
+                      For ranks or shards, with a template: the volume that has a pod's state directories, their versions, and the copies
+                      that it keeps for other pods. Absent means the node's disk, with no limit.
                     properties:
                       maxSize:
                         description: >-
@@ -409,12 +409,47 @@ spec:
                     maximum: 86400.0
                     minimum: 1.0
                     type: integer
+                  completion:
+                    description: |-
+                      With OnSuccess, a shard whose process exits with 0 is done for good, and the cluster ends once all have been
+                      tried. Absent means Never: such a process is started again. Immutable.
+                    enum:
+                    - Never
+                    - OnSuccess
+                    type: string
                   count:
-                    description: How many shards there are. A change needs resharding.
+                    description: >-
+                      How many shards there are. A change needs resharding. Give this or names; the
+                      choice is immutable.
                     format: uint32
                     maximum: 16384.0
                     minimum: 1.0
                     type: integer
+                  env:
+                    additionalProperties:
+                      items:
+                        description: An environment variable.
+                        properties:
+                          name:
+                            description: It must not begin with EC_.
+                            maxLength: 253
+                            not:
+                              pattern: ^EC_
+                            pattern: ^[-._a-zA-Z][-._a-zA-Z0-9]*$
+                            type: string
+                          value:
+                            description: "It is taken as it is: $(NAME) is not expanded."
+                            maxLength: 32768
+                            type: string
+                        required:
+                        - name
+                        - value
+                        type: object
+                      maxItems: 64
+                      type: array
+                    description: "PerShard, with names: each name's own environment variables. A change restarts that shard alone."
+                    maxProperties: 4096
+                    type: object
                   key:
                     default: Hash
                     description: |-
@@ -425,14 +460,43 @@ spec:
                     - Modulo
                     - Snowflake
                     type: string
+                  maxAttempts:
+                    description: "With OnSuccess: after so many failed attempts a shard is given up. An eviction is no attempt. Absent means 3."
+                    format: uint32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: integer
                   maxPerWorker:
-                    description: >-
-                      The most shards that one worker holds. Those that do not fit are reported as
-                      unowned.
+                    description: |-
+                      The most shards that one worker holds. Those that do not fit are reported as unowned. Absent means no
+                      limit, and with completion OnSuccess, 1.
                     format: uint32
                     maximum: 16384.0
                     minimum: 1.0
                     type: integer
+                  names:
+                    description: |-
+                      One shard for each of these DNS labels, none of which may be digits alone. Adding or removing one disturbs no
+                      other, and a removed one's checkpoint is kept for its return. A key is then a name.
+                    items:
+                      maxLength: 63
+                      pattern: ^([a-z]|[0-9]+([a-z]|-+[a-z0-9]))([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 4096
+                    type: array
+                    x-kubernetes-list-type: set
+                  paused:
+                    description: >-
+                      The names or numbers of shards that are not to run. They keep their checkpoints
+                      and their state.
+                    items:
+                      description: >-
+                        IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                        YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                        This allows you to have, for example, a JSON field that can accept a name or number.
+                      x-kubernetes-int-or-string: true
+                    maxItems: 16384
+                    type: array
                   resharding:
                     description: |-
                       What a new count means. Keep: a shard is its number, so the others run on, new ones start empty, and removed
@@ -470,6 +534,14 @@ spec:
                     required:
                     - port
                     type: object
+                  standbys:
+                    description: |-
+                      With 1, a second worker keeps each version of a shard's state directory, has the shard prepared, and gets it
+                      on a failure. Absent means 0.
+                    format: uint32
+                    maximum: 1.0
+                    minimum: 0.0
+                    type: integer
                   startPermits:
                     description: >-
                       Rations an outside limit on starts, such as Discord's on identifying. A process
@@ -505,8 +577,6 @@ spec:
                         minimum: 0.0
                         type: integer
                     type: object
-                required:
-                - count
                 type: object
               spares:
                 description: "With a template: how many idle pods stand by, registered, to take a lost worker's place at once."
@@ -4475,8 +4545,8 @@ spec:
               message: process.check needs a template
               rule: "!has(self.process.check) || has(self.template)"
             - fieldPath: .process.state
-              message: process.state needs a template, and mode PerRank
-              rule: "!has(self.process.state) || has(self.template) && self.process.mode == 'PerRank'"
+              message: process.state needs a template, and shards or mode PerRank
+              rule: "!has(self.process.state) || has(self.template) && (self.process.mode == 'PerRank' || has(self.shards))"
             - fieldPath: .process.launcher
               message: process.launcher is only for mode PerRank
               rule: "!has(self.process.launcher) || !self.process.launcher || self.process.mode == 'PerRank'"
@@ -4513,25 +4583,48 @@ spec:
             - fieldPath: .shards
               message: mode PerRank takes no shards
               rule: "!has(self.shards) || self.process.mode != 'PerRank'"
+            - fieldPath: .shards
+              message: give exactly one of shards.count and shards.names
+              rule: "!has(self.shards) || has(self.shards.count) != has(self.shards.names)"
+            - fieldPath: .shards
+              message: the choice of shards.count or shards.names is immutable
+              rule: "!has(oldSelf.shards) || has(oldSelf.shards.names) == (has(self.shards) && has(self.shards.names))"
+            - fieldPath: .shards.names
+              message: >-
+                with shards.names a key is a name, so shards.key and shards.resharding do not
+                apply
+              rule: "!has(self.shards) || !has(self.shards.names) || !has(self.shards.resharding) && self.shards.key == 'Hash'"
+            - fieldPath: .shards.env
+              message: shards.env needs shards.names, and mode PerShard
+              rule: "!has(self.shards) || !has(self.shards.env) || size(self.shards.env) == 0 || has(self.shards.names) && self.process.mode == 'PerShard'"
+            - fieldPath: .shards.completion
+              message: shards.completion is immutable
+              rule: "!has(self.shards) || !has(oldSelf.shards) || (has(self.shards.completion) && self.shards.completion == 'OnSuccess') == (has(oldSelf.shards.completion) && oldSelf.shards.completion == 'OnSuccess')"
+            - fieldPath: .shards.maxAttempts
+              message: shards.maxAttempts needs shards.completion OnSuccess
+              rule: "!has(self.shards) || !has(self.shards.maxAttempts) || has(self.shards.completion) && self.shards.completion == 'OnSuccess'"
+            - fieldPath: .shards.standbys
+              message: with shards.standbys, shards.count must not be above 4096
+              rule: "!has(self.shards) || !has(self.shards.standbys) || self.shards.standbys == 0 || !has(self.shards.count) || self.shards.count <= 4096"
             - fieldPath: .shards.key
               message: shards.key is immutable
               rule: "!has(self.shards) || !has(oldSelf.shards) || self.shards.key == oldSelf.shards.key"
             - fieldPath: .shards.count
               message: "a new shards.count needs shards.resharding, which says what becomes of the checkpoints: Keep, Split or Reset"
-              rule: "!has(self.shards) || !has(oldSelf.shards) || self.shards.count == oldSelf.shards.count || has(self.shards.resharding)"
+              rule: "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) || self.shards.count == oldSelf.shards.count || has(self.shards.resharding)"
             - fieldPath: .shards.count
               message: >-
                 with shards.resharding Split, a new shards.count must be a multiple of the old
                 one
-              rule: "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.resharding) || self.shards.resharding != 'Split' || self.shards.count % oldSelf.shards.count == 0"
+              rule: "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) || !has(self.shards.resharding) || self.shards.resharding != 'Split' || self.shards.count % oldSelf.shards.count == 0"
             - fieldPath: .shards.count
               message: "shards.resharding Reset counts only in the edit that sets it: remove it, then set it with the new count"
-              rule: "!has(self.shards) || !has(oldSelf.shards) || self.shards.count == oldSelf.shards.count || !has(self.shards.resharding) || self.shards.resharding != 'Reset' || !has(oldSelf.shards.resharding) || oldSelf.shards.resharding != 'Reset'"
+              rule: "!has(self.shards) || !has(oldSelf.shards) || !has(self.shards.count) || !has(oldSelf.shards.count) || self.shards.count == oldSelf.shards.count || !has(self.shards.resharding) || self.shards.resharding != 'Reset' || !has(oldSelf.shards.resharding) || oldSelf.shards.resharding != 'Reset'"
             - fieldPath: .shards
               message: "removing shards stops them all and keeps their checkpoints: set shards.resharding to Keep first"
               rule: >-
-                has(self.shards) || !has(oldSelf.shards) || has(oldSelf.shards.resharding) &&
-                oldSelf.shards.resharding == 'Keep'
+                has(self.shards) || !has(oldSelf.shards) || has(oldSelf.shards.names) ||
+                has(oldSelf.shards.resharding) && oldSelf.shards.resharding == 'Keep'
           status:
             default:
               observedGeneration: 0
@@ -4712,6 +4805,10 @@ spec:
                         format: uint32
                         minimum: 0.0
                         type: integer
+                      shardName:
+                        description: Its name, if it has one.
+                        maxLength: 253
+                        type: string
                       time:
                         description: When the operator learnt of it.
                         format: date-time
@@ -4890,7 +4987,13 @@ spec:
                     minimum: 0.0
                     type: integer
                   count:
-                    description: "All shards: the sum of the four states."
+                    description: "All shards: the sum of the seven states."
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  failed:
+                    default: 0
+                    description: Given up after maxAttempts.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -4905,13 +5008,25 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  paused:
+                    default: 0
+                    description: Stopped by shards.paused.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   starting:
                     description: "Granted, and not known to run: it is unconfirmed or keeps crashing, or its holder is silent."
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  succeeded:
+                    default: 0
+                    description: Done for good, under completion OnSuccess.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   unowned:
-                    description: Granted to nobody.
+                    description: Granted to nobody, and waiting for a worker.
                     format: uint32
                     minimum: 0.0
                     type: integer

@@ -3,14 +3,25 @@
 use std::time::Instant;
 
 use crate::{
-    agent::session::{Lease, Session, Usage},
-    protocol::{Duty, LocalAssignment, LocalGrant, LocalPreparation, Preparation},
+    agent::session::{Session, Usage},
+    protocol::{Duty, LocalAssignment, LocalGrant, LocalPreparation, PrepareOrder},
 };
 
 impl LocalAssignment {
-    pub(super) fn of(Session { lease, application, .. }: &Session, version: u64, now: Instant) -> Option<Self> {
+    pub(super) fn of(
+        session @ Session { lease, application, .. }: &Session,
+        version: u64,
+        now: Instant,
+    ) -> Option<Self> {
         let assignment = lease.assignment()?;
-        let prepare = |it: &Preparation| LocalPreparation { preparation: *it, prepared: application.is_prepared(it) };
+        let prepare = |it: &PrepareOrder| LocalPreparation {
+            preparation: it.preparation,
+            prepared: application.is_prepared(&it.preparation),
+            name: it.name.clone(),
+            checkpoint: it.checkpoint.clone(),
+            state_directory: session.state_directory(it.preparation.shard),
+            standby: it.standby,
+        };
         Some(Self {
             version,
             worker: assignment.worker.clone(),
@@ -22,9 +33,9 @@ impl LocalAssignment {
             coordinator: assignment.coordinator.clone(),
             group: assignment.group,
             shard_count: assignment.shard_count,
-            grants: lease.grants().filter_map(|(duty, _)| LocalGrant::of(lease, duty, now)).collect(),
+            grants: lease.grants().filter_map(|(duty, _)| LocalGrant::of(session, duty, now)).collect(),
             key: assignment.sharding.map(|sharding| sharding.key),
-            prepare: assignment.prepare.iter().map(prepare).collect(),
+            prepare: session.preparations().iter().map(prepare).collect(),
             global_state: lease.global_state().cloned(),
         })
     }
@@ -41,17 +52,19 @@ impl LocalAssignment {
 }
 
 impl LocalGrant {
-    /// A revoked grant that is not in use is nothing to the application.
-    pub(super) fn of(lease: &Lease, duty: Duty, now: Instant) -> Option<Self> {
+    /// A revoked grant that is not in use is nothing to the application, nor is one whose directory is not ready.
+    pub(super) fn of(session @ Session { lease, .. }: &Session, duty: Duty, now: Instant) -> Option<Self> {
         let grant = lease.grant(duty)?;
         let (confirmed, revoked) = (grant.usage != Usage::Unused, lease.stop_by(duty, now).is_some());
-        (confirmed || !revoked).then(|| Self {
+        (confirmed || (!revoked && grant.can_start())).then(|| Self {
             duty,
             token: grant.token,
             confirmed,
             revoked,
             remaining_milliseconds: lease.good_until(duty, now).map(|until| (until - now).as_millis() as u64),
             checkpoint: grant.checkpoint.clone().filter(|_| !confirmed),
+            name: grant.name.clone(),
+            state_directory: Option::from(duty).and_then(|shard| session.state_directory(shard)),
         })
     }
 }

@@ -1,7 +1,9 @@
 //! What the application may ask of its agent, on loopback. Writes take PUT or POST, as busybox's wget has no PUT.
 
 mod assignment;
+mod endings;
 mod reports;
+mod target;
 mod writes;
 
 use std::{
@@ -11,24 +13,27 @@ use std::{
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, FromRequestParts, State},
-    http::{StatusCode, request::Parts},
+    extract::{DefaultBodyLimit, State},
+    http::StatusCode,
     middleware,
     routing::{get, post},
 };
 use serde::Deserialize;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 
+use self::target::Target;
 use super::{
     Agent, Session,
-    session::{HeldGrant, Usage},
-    state::Commit,
+    session::{DirectoryUse, HeldGrant, Usage},
+    state::{Commit, ShardCommit},
 };
 use crate::{
-    http::{Body, Parsed, Path, Query, keep_connection},
+    http::{Body, Parsed, Query, keep_connection},
     protocol::{
-        Checkpoint, Code, Committed, Document, Duty, GlobalState, LocalAssignment, LocalGrant, Mode, Problem, ShardId,
-        Token, limits,
+        Checkpoint, Code, Committed, Document, Duty, GlobalState, LocalAssignment, LocalGrant, Mode, Problem, limits,
     },
 };
 
@@ -49,7 +54,9 @@ pub(super) fn router(agent: Arc<Agent>, secret: &str) -> Router {
         .route("/state", get(state).put(publish_state).post(publish_state))
         .route("/shards/{id}/permit", post(take_permit))
         .route("/state-directory/commit", post(commit))
-        .merge(reports::routes());
+        .route("/shards/{id}/state-directory/commit", post(commit_shard))
+        .merge(reports::routes())
+        .merge(endings::routes());
     Router::new()
         .nest(&format!("/{secret}"), routes)
         .fallback(async || Code::NotFound.because("there is no such route under EC_AGENT_URL"))
@@ -57,12 +64,6 @@ pub(super) fn router(agent: Arc<Agent>, secret: &str) -> Router {
         .layer(DefaultBodyLimit::max(4 * limits::GLOBAL_STATE_BYTES))
         .layer(middleware::from_fn(keep_connection))
         .with_state(agent)
-}
-
-/// The grant that a request is about. With `?token=`, it is that very grant and no later one.
-struct Target {
-    duty: Duty,
-    token: Option<Token>,
 }
 
 #[derive(Deserialize)]
@@ -87,28 +88,6 @@ struct Wait {
     wait: bool,
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Target {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Named {
-            id: Option<ShardId>,
-            token: Option<Token>,
-        }
-        let Path(Named { id, .. }) = Path::from_request_parts(parts, state).await?;
-        let Query(Named { token, .. }) = Query::from_request_parts(parts, state).await?;
-        Ok(Self { duty: id.into(), token })
-    }
-}
-
-impl Target {
-    fn find<'a>(&self, session: &'a mut Session) -> Result<&'a mut HeldGrant, Problem> {
-        let grant = session.lease.grant_mut(self.duty).filter(|it| self.token.is_none_or(|token| token == it.token));
-        grant.ok_or_else(|| not_granted(self.duty))
-    }
-}
-
 async fn assignment(
     State(agent): Shared,
     Query(Follow { after, prepare }): Query<Follow>,
@@ -126,11 +105,39 @@ async fn assignment(
 
 async fn commit(State(agent): Shared, Query(Wait { wait }): Query<Wait>) -> Result<Json<Committed>, Problem> {
     if agent.with(|session| session.activity.running_epoch.is_none()) {
-        return Err(Code::Forbidden.because("only ranks that the agent runs have a state directory"));
+        return Err(Code::Forbidden.because("only ranks that the agent runs have this state directory"));
     }
+    ask_for_version(&agent.commits, wait, |commit| commit).await
+}
+
+/// A body, if there is one, is the checkpoint that goes with the version.
+async fn commit_shard(
+    State(agent): Shared,
+    target: Target,
+    Query(Wait { wait }): Query<Wait>,
+    Body(bytes): Body,
+) -> Result<Json<Committed>, Problem> {
+    let (token, checkpoint) = agent.with(|session| match session.lease.has_directories() {
+        true => Ok((target.find(session)?.token, checkpoint_in(&bytes, session)?)),
+        false => Err(Code::Forbidden.because("shards have no state directories beside a sidecar")),
+    })?;
+    ask_for_version(&agent.shard_commits, wait, |commit| ShardCommit {
+        shard: target.shard(),
+        token,
+        checkpoint,
+        commit,
+    })
+    .await
+}
+
+async fn ask_for_version<T>(
+    to: &mpsc::Sender<T>,
+    waits: bool,
+    request: impl FnOnce(Commit) -> T,
+) -> Result<Json<Committed>, Problem> {
     let (answer, answered) = oneshot::channel();
     // If the loop has ended, the answer is dropped with the request.
-    let _ = agent.commits.send(Commit { waits: wait, answer }).await;
+    let _ = to.send(request(Commit { waits, answer })).await;
     answered.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the agent is shutting down"))).map(Json)
 }
 
@@ -148,7 +155,7 @@ async fn confirm(
             .lease
             .start_using(target.duty, if begins { Usage::Starting } else { Usage::Running }, now)
             .ok_or_else(revoked)?;
-        LocalGrant::of(&session.lease, target.duty, now).map(Json).ok_or_else(revoked)
+        LocalGrant::of(session, target.duty, now).map(Json).ok_or_else(revoked)
     })
 }
 
@@ -159,10 +166,15 @@ async fn release(State(agent): Shared, target: Target, body: Result<Body, Proble
         check_self_managed(session)?;
         let (limit, ending) = (checkpoint_limit(session), session.lease.stop_by(target.duty, Instant::now()).is_some());
         let Ok(grant) = target.find(session) else { return Ok(None) };
-        grant.usage = Usage::Unused;
+        // What a start has left that did not get as far as running is not worth a version.
+        grant.stop_using(if grant.usage == Usage::Running || ending {
+            DirectoryUse::Left
+        } else {
+            DirectoryUse::Unready
+        });
         let Body(bytes) = body.map_err(released)?;
         limits::check_size("the checkpoint is dropped", bytes.len(), limit).map_err(released)?;
-        if bytes.is_empty() {
+        if bytes.is_empty() || grant.has_ended() {
             return Ok(None);
         }
         grant.keep(Checkpoint::new(bytes));
@@ -180,17 +192,12 @@ async fn checkpoint(State(agent): Shared, target: Target) -> Result<Vec<u8>, Pro
     Ok(checkpoint.ok_or_else(|| Code::NotFound.because("the shard has no checkpoint"))?.bytes().to_vec())
 }
 
-async fn store_checkpoint(
-    State(agent): Shared,
-    Path(shard): Path<ShardId>,
-    target: Target,
-    Body(bytes): Body,
-) -> Result<StatusCode, Problem> {
+async fn store_checkpoint(State(agent): Shared, target: Target, Body(bytes): Body) -> Result<StatusCode, Problem> {
     agent.with(|session| {
         limits::check_size("checkpoint", bytes.len(), checkpoint_limit(session))?;
         target.find(session).map(|grant| grant.keep(Checkpoint::new(bytes)))
     })?;
-    agent.store_checkpoint(shard).await.map(|()| StatusCode::NO_CONTENT)
+    agent.store_checkpoint(target.shard()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn state(State(agent): Shared) -> Result<Json<GlobalState>, Problem> {
@@ -207,9 +214,9 @@ async fn publish_state(
     agent.publish_state(value).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn take_permit(State(agent): Shared, Path(shard): Path<ShardId>, target: Target) -> Result<StatusCode, Problem> {
+async fn take_permit(State(agent): Shared, target: Target) -> Result<StatusCode, Problem> {
     agent.with(|session| target.find(session).map(drop))?;
-    agent.take_permit(shard).await.map(|()| StatusCode::NO_CONTENT)
+    agent.take_permit(target.shard()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 fn not_granted(duty: Duty) -> Problem {
@@ -218,6 +225,12 @@ fn not_granted(duty: Duty) -> Problem {
 
 fn checkpoint_limit(session: &Session) -> usize {
     limits::checkpoint_bytes(session.lease.assignment().map_or(0, |assignment| assignment.shard_count))
+}
+
+/// An empty body is none.
+fn checkpoint_in(body: &[u8], session: &Session) -> Result<Option<Checkpoint>, Problem> {
+    limits::check_size("checkpoint", body.len(), checkpoint_limit(session))?;
+    Ok((!body.is_empty()).then(|| Checkpoint::new(body)))
 }
 
 fn check_self_managed(session: &Session) -> Result<(), Problem> {

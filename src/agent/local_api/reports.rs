@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Agent, Session, Shared, Target};
 use crate::{
-    http::{Parsed, Path, Query},
+    http::{Parsed, Query},
     protocol::{Code, Mode, Problem, RankReport, Revision, ShardId, ShardLoad, limits},
 };
 
@@ -55,13 +55,17 @@ async fn ready(State(agent): Shared, target: Target) -> Noted {
     })
 }
 
-async fn prepared(State(agent): Shared, Path(shard): Path<ShardId>, Query(Move { since }): Query<Move>) -> Noted {
+async fn prepared(State(agent): Shared, target: Target, Query(Move { since }): Query<Move>) -> Noted {
+    let shard = target.shard();
     agent.change(|Session { lease, application, .. }| {
         let cancelled = || Code::StaleToken.because(format!("shard {shard} is not moving to this worker"));
         let assignment = lease.assignment().ok_or_else(cancelled)?;
-        let order =
-            assignment.prepare.iter().find(|it| it.shard == shard && since.is_none_or(|since| since == it.since));
-        application.finish_preparing(*order.ok_or_else(cancelled)?, assignment);
+        let order = assignment
+            .prepare
+            .iter()
+            .map(|it| it.preparation)
+            .find(|it| it.shard == shard && since.is_none_or(|since| since == it.since));
+        application.finish_preparing(order.ok_or_else(cancelled)?, assignment);
         Ok(StatusCode::NO_CONTENT)
     })
 }
@@ -86,13 +90,13 @@ async fn stop_grace(State(agent): Shared) -> Noted {
     })
 }
 
-async fn load(State(agent): Shared, Path(shard): Path<ShardId>, target: Target, Parsed(it): Parsed<Figures>) -> Noted {
+async fn load(State(agent): Shared, target: Target, Parsed(it): Parsed<Figures>) -> Noted {
     let (load, latency_milliseconds) = (it.load.unwrap_or(0.0), it.latency_milliseconds.unwrap_or(0.0));
     if load.min(latency_milliseconds) < 0.0 {
         return Err(Code::Malformed.because("load and latencyMilliseconds must not be negative"));
     }
     agent.with(|session| target.find(session).map(drop))?;
-    agent.meter().report(ShardLoad { shard, cores: 0.0, load, latency_milliseconds }, Instant::now());
+    agent.meter().report(ShardLoad { shard: target.shard(), cores: 0.0, load, latency_milliseconds }, Instant::now());
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Long enough to ride out a change of the operator's leader.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(200);
 
 impl Agent {

@@ -5,17 +5,17 @@ mod per_shard;
 mod per_worker;
 mod sidecar;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use tracing::warn;
 
 use super::{
     process::Exit,
-    session::{Session, Usage, earliest},
+    session::{DirectoryUse, Session, Usage, earliest},
 };
 use crate::protocol::{
-    Assignment, Checkpoint, Duty, FailureReason, GroupState, Mode, ProcessFailure, Readiness, ShardId, Token,
-    WorkerState,
+    Assignment, Checkpoint, Duty, FailureReason, GroupState, Mode, ProcessFailure, Readiness, ShardId, ShardName,
+    Token, Variable, WorkerState,
 };
 
 /// The running copies of the user's command, by [`Part::key`].
@@ -50,8 +50,17 @@ pub trait Workload {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     Worker,
-    Rank { rank: u32, local_rank: u32 },
-    Shard { shard: ShardId, token: Token, checkpoint: Option<Checkpoint> },
+    Rank {
+        rank: u32,
+        local_rank: u32,
+    },
+    Shard {
+        shard: ShardId,
+        token: Token,
+        checkpoint: Option<Checkpoint>,
+        name: Option<ShardName>,
+        env: Arc<[Variable]>,
+    },
 }
 
 pub enum Change {
@@ -166,6 +175,15 @@ fn watch_progress(
         supervisor.handle_stall(stall, session, workload, now + process.failure_grace());
     }
     session.activity.progress.deadline(timeout)
+}
+
+/// What a process that has ended so has left of its state directories.
+fn directory_after(exit: &Exit, asked: bool) -> DirectoryUse {
+    match (asked, exit.code) {
+        (true, code) if code == Exit::killed().code => DirectoryUse::Killed,
+        (true, _) | (false, 0) => DirectoryUse::Left,
+        (false, _) => DirectoryUse::Unready,
+    }
 }
 
 /// What to report of a process that ended unasked.

@@ -6,7 +6,7 @@ use tracing::debug;
 
 use super::{Change, Part, Session, Supervisor, Workload, failure_of};
 use crate::{
-    agent::session::{RankReports, Usage, earliest},
+    agent::session::{DirectoryUse, RankReports, Usage, earliest},
     protocol::{Assignment, Duty, Epoch, FailureReason, GroupState, ProcessFailure, RunId},
 };
 
@@ -83,7 +83,7 @@ impl Supervisor for PerRank {
         }
         self.alive -= 1;
         if self.alive == 0 {
-            session.lease.stop_using_all();
+            session.lease.stop_using_all(DirectoryUse::Unready);
             session.activity.running_epoch = None;
             session.activity.finished_epoch = epoch.filter(|_| !self.interrupted);
         }

@@ -7,11 +7,11 @@ use std::{
 
 use tracing::{debug, warn};
 
-use super::{Change, Part, Session, ShardId, Supervisor, Workload, failure_of};
+use super::{Change, Part, Session, ShardId, Supervisor, Workload, directory_after, failure_of};
 use crate::{
-    agent::session::{HeldGrant, Usage},
+    agent::session::{DirectoryUse, HeldGrant, Usage},
     back_off::back_off,
-    protocol::{Assignment, Checkpoint, Duty, ProcessFailure, Readiness, Token, limits},
+    protocol::{Checkpoint, Duty, ProcessFailure, Readiness, ShardRef, Token, limits},
 };
 
 /// A process that ran this long was not in a crash loop.
@@ -31,8 +31,8 @@ struct Run {
     /// How many in a row have ended unasked.
     crashes: u32,
     not_before: Instant,
-    /// News of a file can overtake that of the start.
-    has_saved: bool,
+    /// It is being stopped because it hangs.
+    has_stalled: bool,
 }
 
 impl Supervisor for PerShard {
@@ -50,7 +50,7 @@ impl Supervisor for PerShard {
                 workload.stop(shard.0, deadline);
             } else if let Some(later) = earlier.map(|run| run.not_before).filter(|at| *at > now) {
                 next_start = Some(next_start.map_or(later, |other: Instant| other.min(later)));
-            } else if !workload.contains(shard.0) {
+            } else if !workload.contains(shard.0) && lease.grant(duty).is_some_and(HeldGrant::can_start) {
                 starts += 1;
                 if starts > STARTS_AT_ONCE {
                     next_start = Some(now);
@@ -58,10 +58,11 @@ impl Supervisor for PerShard {
                 }
                 debug!("starting shard {shard} with token {token}");
                 lease.start_using(duty, Usage::Starting, now);
-                let checkpoint = lease.grant(duty).and_then(|grant| grant.checkpoint.clone());
-                workload.start(Part::Shard { shard, token, checkpoint }, &assignment);
+                let Some(HeldGrant { checkpoint, name, env, .. }) = lease.grant(duty) else { continue };
+                let (checkpoint, name, env) = (checkpoint.clone(), name.clone(), env.clone());
+                workload.start(Part::Shard { shard, token, checkpoint, name, env }, &assignment);
                 let crashes = earlier.map_or(0, |run| run.crashes);
-                self.runs.insert(shard, Run { token, began: now, crashes, not_before: now, has_saved: false });
+                self.runs.insert(shard, Run { token, began: now, crashes, not_before: now, has_stalled: false });
             }
         }
         next_start
@@ -69,29 +70,33 @@ impl Supervisor for PerShard {
 
     fn handle_change(&mut self, key: u32, change: Change, session: &mut Session, now: Instant) {
         let (shard, duty) = (ShardId(key), Duty::Shard(ShardId(key)));
-        let Some(&Assignment { shard_count, process, .. }) = session.lease.assignment().map(|it| &**it) else { return };
+        let Some(assignment) = session.lease.assignment().cloned() else { return };
         let (Some(run), Some(grant)) = (self.runs.get_mut(&shard), session.lease.grant_mut(duty)) else { return };
-        let limit = limits::checkpoint_bytes(shard_count);
+        let limit = limits::checkpoint_bytes(assignment.shard_count);
         let (exit, asked, written) = match change {
             Change::Ended { exit, asked, checkpoint } => (exit, asked, checkpoint),
-            Change::Saved(checkpoint) => {
-                run.has_saved = true;
-                return keep(shard, grant, checkpoint, limit);
-            }
+            Change::Saved(checkpoint) => return keep(shard, grant, checkpoint, limit),
             Change::Raised(_) => return,
             Change::Started => {
-                // It has started from the last checkpoint that fitted.
-                grant.oversized.take_if(|_| !run.has_saved);
-                if process.ready == Readiness::Started {
+                if assignment.process.ready == Readiness::Started {
                     grant.usage = Usage::Running;
                 }
                 return;
             }
         };
-        grant.usage = Usage::Unused;
+        let has_ended = !asked && assignment.completes();
+        grant.stop_using(if has_ended || run.has_stalled {
+            DirectoryUse::Unready
+        } else {
+            directory_after(&exit, asked)
+        });
         written.into_iter().for_each(|checkpoint| keep(shard, grant, checkpoint, limit));
-        if !asked {
-            warn!("shard {shard} exited with code {}", exit.code);
+        if !asked && !(has_ended && exit.code == 0) {
+            warn!("shard {} exited with code {}", ShardRef::of(shard, grant.name.as_ref()), exit.code);
+        }
+        if has_ended {
+            grant.end(failure_of(exit), now);
+        } else if !asked {
             run.crashes = if now >= run.began + STABLE_RUN { 0 } else { run.crashes };
             run.not_before = now + back_off(run.crashes);
             run.crashes += 1;
@@ -102,14 +107,20 @@ impl Supervisor for PerShard {
     }
 
     fn handle_stall(&mut self, stall: ProcessFailure, session: &mut Session, workload: &mut dyn Workload, at: Instant) {
-        stall.shard.into_iter().for_each(|shard| workload.stop(shard.0, at));
-        session.activity.report_failure(stall);
+        let Some(shard) = stall.shard else { return session.activity.report_failure(stall) };
+        workload.stop(shard.0, at);
+        self.runs.entry(shard).and_modify(|run| run.has_stalled = true);
+        let completes = session.lease.assignment().is_some_and(|it| it.completes());
+        match session.lease.grant_mut(Duty::Shard(shard)).filter(|_| completes) {
+            Some(grant) => grant.end(Some(stall), at),
+            None => session.activity.report_failure(stall),
+        }
     }
 }
 
 fn keep(shard: ShardId, grant: &mut HeldGrant, checkpoint: Checkpoint, limit: usize) {
     let Some(beginning) = checkpoint.bytes().get(..=limit) else { return grant.keep(checkpoint) };
     if grant.oversized.replace(Checkpoint::new(beginning)).is_none() {
-        warn!("shard {shard}: the checkpoint file is over the limit of {limit} bytes, and is not stored");
+        warn!("shard {shard}: the checkpoint file is over the limit of {limit} bytes, and is not stored in the ledger");
     }
 }

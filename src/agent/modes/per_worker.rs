@@ -4,16 +4,17 @@ use std::time::Instant;
 
 use tracing::warn;
 
-use super::{Change, Part, ProcessFailure, Session, Supervisor, Workload, failure_of};
-use crate::agent::session::{Application, Departure};
+use super::{Change, Part, ProcessFailure, Session, Supervisor, Workload, directory_after, failure_of};
+use crate::agent::session::{Application, Departure, Usage};
 
 pub(super) struct PerWorker;
 
 impl Supervisor for PerWorker {
     fn supervise(&mut self, session: &mut Session, workload: &mut dyn Workload, now: Instant) -> Option<Instant> {
         let lease = &session.lease;
-        if let Some(kept) = lease.holding().iter().find(|it| lease.stop_by(it.duty, now).is_some_and(|at| at <= now)) {
-            warn!("killing the process, which has kept {} past its time", kept.duty);
+        let used = || lease.grants().filter(|(_, grant)| grant.usage != Usage::Unused).map(|(duty, _)| duty);
+        if let Some(kept) = used().find(|duty| lease.stop_by(*duty, now).is_some_and(|at| at <= now)) {
+            warn!("killing the process, which has kept {kept} past its time");
             workload.stop_all(now);
         }
         if let Some(deadline) = session.departs_by() {
@@ -27,7 +28,7 @@ impl Supervisor for PerWorker {
     /// The worker ends with its process, as a container would, unless it was the agent that ended the process.
     fn handle_change(&mut self, _: u32, change: Change, session: &mut Session, now: Instant) {
         if let Change::Ended { exit, asked, .. } = change {
-            session.lease.stop_using_all();
+            session.lease.stop_using_all(directory_after(&exit, asked));
             session.application = Application::default();
             if !asked {
                 session.depart(Departure { exit_code: exit.code, failure: failure_of(exit) }, now);

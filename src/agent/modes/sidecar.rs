@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Change, ProcessFailure, Session, Supervisor, Workload};
+use super::{Change, DirectoryUse, ProcessFailure, Session, Supervisor, Workload};
 
 pub(super) struct Sidecar;
 
@@ -14,7 +14,7 @@ impl Supervisor for Sidecar {
             session.abandon(now);
         }
         if session.is_dismissed() && session.lease.stop_all_by(now).is_some_and(|deadline| deadline <= now) {
-            session.lease.stop_using_all();
+            session.lease.stop_using_all(DirectoryUse::Unready);
         }
         None
     }

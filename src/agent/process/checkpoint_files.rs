@@ -28,8 +28,12 @@ const LOOKS_TO_TRUST: u8 = 5;
 const PROBE: Duration = Duration::from_secs(1);
 const PREFIX: &str = "checkpoint-";
 
+/// The directory that has the files.
+#[derive(Clone)]
+pub struct CheckpointPaths(pub PathBuf);
+
 pub struct CheckpointFiles {
-    directory: PathBuf,
+    paths: CheckpointPaths,
     /// Made for the first shard, as a node allows few of them.
     watch: Option<Watch>,
     files: BTreeMap<ShardId, Versions>,
@@ -51,14 +55,36 @@ struct Versions {
     interrupted: bool,
 }
 
+impl CheckpointPaths {
+    pub fn file(&self, shard: ShardId) -> PathBuf {
+        self.0.join(format!("{PREFIX}{shard}"))
+    }
+
+    /// Where a checkpoint that is too large for the ledger waits for the shard's next start.
+    pub fn oversized(&self, shard: ShardId) -> PathBuf {
+        self.file(shard).with_extension("oversized")
+    }
+
+    pub fn remove(&self, shard: ShardId) {
+        [self.file(shard), self.oversized(shard)].into_iter().for_each(|path| _ = fs::remove_file(path));
+    }
+}
+
 impl CheckpointFiles {
     pub fn new(directory: PathBuf) -> Self {
         let now = Instant::now();
-        Self { directory, watch: None, files: BTreeMap::new(), last_look: now, next_probe: now, trouble: None }
+        Self {
+            paths: CheckpointPaths(directory),
+            watch: None,
+            files: BTreeMap::new(),
+            last_look: now,
+            next_probe: now,
+            trouble: None,
+        }
     }
 
     pub fn path(&self, shard: ShardId) -> PathBuf {
-        self.directory.join(format!("{PREFIX}{shard}"))
+        self.paths.file(shard)
     }
 
     /// What is wrong with the directory.
@@ -71,11 +97,23 @@ impl CheckpointFiles {
         if self.files.is_empty() {
             self.probe();
         }
-        let bytes = checkpoint.map_or(&[][..], Checkpoint::bytes);
-        fs::write(self.path(shard), bytes)?;
+        match fs::rename(self.paths.oversized(shard), self.path(shard)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                fs::write(self.path(shard), checkpoint.map_or(&[][..], Checkpoint::bytes))?;
+            }
+            renamed => renamed?,
+        }
         self.take_changes();
-        self.files.insert(shard, Versions { handed_on: bytes.to_vec(), ..Versions::default() });
+        self.files.insert(shard, Versions { handed_on: self.read(shard).unwrap_or_default(), ..Versions::default() });
         Ok(())
+    }
+
+    /// The shard's process says that the file is whole now. Returns it, if it is a new version.
+    pub fn take_now(&mut self, shard: ShardId) -> Option<Checkpoint> {
+        self.take_changes();
+        let (bytes, versions) = (self.read(shard), self.files.get_mut(&shard)?);
+        (versions.whole, versions.closed, versions.change) = (bytes.or(versions.whole.take()), None, None);
+        versions.hand_on()
     }
 
     /// Says that one of the shard's processes may have died while it wrote.
@@ -88,7 +126,10 @@ impl CheckpointFiles {
     pub fn finish(&mut self, shard: ShardId) -> Option<Checkpoint> {
         self.read_changed();
         let mut versions = self.files.remove(&shard)?;
-        if !versions.interrupted {
+        if versions.interrupted {
+            // So that no version of the state directory takes it along.
+            self.paths.remove(shard);
+        } else {
             versions.whole = self.read(shard).or(versions.closed.take().map(|(bytes, _)| bytes)).or(versions.whole);
         }
         versions.hand_on()
@@ -162,16 +203,16 @@ impl CheckpointFiles {
     fn probe(&mut self) -> bool {
         self.next_probe = Instant::now() + PROBE;
         let written =
-            tempfile::tempfile_in(&self.directory).and_then(|mut it| it.write_all(&[0; limits::CHECKPOINT_BYTES]));
+            tempfile::tempfile_in(&self.paths.0).and_then(|mut it| it.write_all(&[0; limits::CHECKPOINT_BYTES]));
         let found = written.map_err(|error| (CheckpointTrouble::Unwritable, error)).and_then(|()| {
             if self.watch.is_none() {
-                self.watch = Some(Watch::new(&self.directory).map_err(|error| (CheckpointTrouble::Unwatched, error))?);
+                self.watch = Some(Watch::new(&self.paths.0).map_err(|error| (CheckpointTrouble::Unwatched, error))?);
             }
             Ok(())
         });
         let earlier = mem::replace(&mut self.trouble, found.as_ref().err().map(|(trouble, _)| *trouble));
         if let Some((trouble, error)) = found.err().filter(|_| earlier != self.trouble) {
-            warn!("{trouble}: {}: {error}", self.directory.display());
+            warn!("{trouble}: {}: {error}", self.paths.0.display());
         }
         earlier != self.trouble
     }

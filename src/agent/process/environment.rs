@@ -14,6 +14,8 @@ pub struct Environment {
     pub directory: PathBuf,
     /// For what the pod's ranks keep from one epoch to the next.
     pub state_directory: PathBuf,
+    /// It has each shard's, under the shard's number.
+    pub shard_directories: PathBuf,
     pub first_master_port: u16,
     pub ports: Arc<Ports>,
 }

@@ -43,7 +43,7 @@ use tokio::{
 };
 
 pub use self::{
-    checkpoint_files::CheckpointFiles,
+    checkpoint_files::{CheckpointFiles, CheckpointPaths},
     environment::{Environment, Variables},
     guard::{ServerId, guard},
     guarded::{Exit, Launch},

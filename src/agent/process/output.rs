@@ -9,6 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::Value;
 
 /// A longer line is passed on in pieces, between which another process's lines can come.
 const LINE_BYTES: usize = 64 * 1_024;
@@ -16,7 +17,8 @@ const LINE_BYTES: usize = 64 * 1_024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Label {
     pub name: String,
-    pub number: u32,
+    /// A number, or a shard's name.
+    pub value: Value,
 }
 
 #[derive(Default)]
@@ -82,16 +84,16 @@ impl Lines {
 impl Label {
     /// A JSON object gets a field, unless it has one of that name or is too long to tell.
     fn mark(&self, line: Vec<u8>) -> Vec<u8> {
-        let Self { name, number } = self;
+        let Self { name, value } = self;
         let fields = line.starts_with(b"{").then(|| serde_json::from_slice::<HashMap<String, IgnoredAny>>(&line));
         match fields {
             Some(Ok(fields)) if fields.contains_key(name) => line,
             Some(Ok(fields)) => {
                 let comma = if fields.is_empty() { "" } else { "," };
-                [format!("{{\"{name}\":{number}{comma}").as_bytes(), &line[1..]].concat()
+                [format!("{{\"{name}\":{value}{comma}").as_bytes(), &line[1..]].concat()
             }
             Some(Err(_)) if line.len() >= LINE_BYTES => line,
-            _ => [format!("[{name} {number}] ").as_bytes(), &line].concat(),
+            _ => [format!("[{name} {}] ", value.to_string().trim_matches('"')).as_bytes(), &line].concat(),
         }
     }
 }
@@ -112,7 +114,7 @@ mod tests {
         ];
         for ((text, expected), size) in cases.into_iter().flat_map(|case| [1, 3, 99].map(|size| (case, size))) {
             let (mut lines, mut shown, label) =
-                (Lines::default(), Vec::new(), Label { name: "rank".into(), number: 3 });
+                (Lines::default(), Vec::new(), Label { name: "rank".into(), value: 3.into() });
             text.as_bytes().chunks(size).for_each(|it| lines.feed(it, &label, &mut |it| shown.extend_from_slice(it)));
             assert_eq!(str::from_utf8(&shown), Ok(expected));
         }

@@ -17,10 +17,11 @@ use super::{
     Agent, BUFFER_BYTES, Router,
     message::{Hop, Message, PROBLEM, Target},
     pool::Connection,
+    table::Shard,
 };
 use crate::{
     http::root_cause,
-    protocol::{Assignment, Code, Duty, LocalAssignment, Mode, Problem, Revision, ShardId, Token},
+    protocol::{Assignment, Code, Duty, LocalAssignment, Mode, Problem, Revision, ShardId, ShardRef, Token},
 };
 
 /// Long enough for a failed worker's shards to start elsewhere, at the default heartbeat timeout.
@@ -54,7 +55,16 @@ impl Router {
     pub(super) async fn deliver(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
         let (mut place, mut since) = (None, None);
         loop {
-            let problem = match self.try_once(target, message, seen).await {
+            let tried = match self.resolve(target) {
+                Ok((shard, _)) if self.table.borrow().is_stopped(shard.number) => {
+                    return Err(
+                        Code::ShardUnavailable.because(format!("shard {} is paused, or has ended", shard.label()))
+                    );
+                }
+                Ok((shard, count)) => self.try_once(&shard, count, message, seen).await,
+                Err(problem) => Err(problem),
+            };
+            let problem = match tried {
                 Err(problem) if problem.is(Code::ShardUnavailable) && message.body.is_some() => problem,
                 answer => return answer,
             };
@@ -72,39 +82,54 @@ impl Router {
 
     pub(super) async fn deliver_for_peer(
         &self,
-        (shard, hop, seen): (ShardId, &HeaderValue, Option<Revision>),
+        (shard, hop, seen): (ShardRef, &HeaderValue, Option<Revision>),
         message: &mut Message,
     ) -> Delivered {
         // An address can pass to a pod of another cluster, and keys map anew under another count.
-        if *hop != self.hop(self.assignment()?.shard_count) {
+        if *hop != self.hop(key_count(&*self.assignment()?)) {
             return Err(Code::ShardUnavailable.because("the pod at the holder's address has other shards"));
         }
-        match seen {
-            Some(_) => Box::pin(self.deliver(&Target::Shard(shard), message, seen)).await,
-            None => self.deliver_here(self.admit(shard).ok_or_else(|| not_running(shard))?, message).await,
+        let target = Target::Shard(shard);
+        if seen.is_some() {
+            return Box::pin(self.deliver(&target, message, seen)).await;
         }
+        // The peer's table may know a name before ours does.
+        let (shard, _) = self.resolve(&target).map_err(|problem| Code::ShardUnavailable.because(problem.detail))?;
+        self.deliver_here(&shard, self.admit(&shard).ok_or_else(|| not_running(&shard))?, message).await
     }
 
     pub(super) fn assignment(&self) -> Result<Arc<Assignment>, Problem> {
         let assignment = self.agent.with(|session| session.lease.assignment().cloned());
         assignment
-            .filter(|it| it.shard_count > 0)
+            .filter(|it| it.shard_count > 0 || it.sharding.is_some_and(|it| it.named))
             .ok_or_else(|| Code::ShardUnavailable.because("this agent knows of no shards"))
     }
 
-    async fn try_once(&self, target: &Target, message: &mut Message, seen: Option<Revision>) -> Delivered {
-        let Assignment { shard_count: count, sharding, .. } = *self.assignment()?;
-        let shard = match target {
-            Target::Shard(shard) if shard.0 < count => *shard,
+    /// Also returns the [`key_count`] by which it went.
+    fn resolve(&self, target: &Target) -> Result<(Shard, u32), Problem> {
+        let assignment = self.assignment()?;
+        let count = key_count(&assignment);
+        let number = match target {
+            _ if assignment.shard_count == 0 => return Err(Code::NotFound.because("shards.names is empty")),
+            Target::Shard(shard) if count == 0 => return Ok((self.table.borrow().find(shard)?, count)),
+            Target::Key(key) if count == 0 => {
+                return Ok((self.table.borrow().find(&ShardRef::Name(key.into()))?, count));
+            }
+            Target::Shard(ShardRef::Name(_)) => return Err(Code::Malformed.because("a shard is a number from 0")),
+            Target::Shard(ShardRef::Number(number)) if number.0 < count => *number,
             Target::Shard(shard) => {
                 return Err(Code::NotFound.because(format!("there is no shard {shard} among {count}")));
             }
-            Target::Key(key) => sharding.map(|it| it.key).unwrap_or_default().shard(key, count)?,
+            Target::Key(key) => assignment.sharding.map(|it| it.key).unwrap_or_default().shard(key, count)?,
         };
+        Ok((Shard { number, name: None }, count))
+    }
+
+    async fn try_once(&self, shard: &Shard, count: u32, message: &mut Message, seen: Option<Revision>) -> Delivered {
         if let Some(admitted) = self.admit(shard) {
-            return self.deliver_here(admitted, message).await;
+            return self.deliver_here(shard, admitted, message).await;
         }
-        let holder = self.table.borrow().holder(shard).filter(|(_, table)| Some(*table) > seen);
+        let holder = self.table.borrow().holder(shard.number).filter(|(_, table)| Some(*table) > seen);
         let (address, table) = holder.ok_or_else(|| not_running(shard))?;
         let answer = self.exchange(address, shard, Some(Hop { meaning: self.hop(count), table }), message).await?;
         let Some(code) = answer.response.headers().get(PROBLEM).cloned() else { return Ok(answer) };
@@ -120,18 +145,25 @@ impl Router {
     }
 
     /// Absent unless the shard runs here. With it comes the port of its process.
-    fn admit(&self, shard: ShardId) -> Option<(Admission, Option<u16>)> {
-        let admit =
-            |it: &mut super::Session| Some((it.lease.admit_request(Duty::Shard(shard), Instant::now())?, it.mode()));
+    fn admit(&self, &Shard { number: shard, ref name }: &Shard) -> Option<(Admission, Option<u16>)> {
+        let admit = |it: &mut super::Session| {
+            it.lease.grant(Duty::Shard(shard)).filter(|grant| grant.name == *name)?;
+            Some((it.lease.admit_request(Duty::Shard(shard), Instant::now())?, it.mode()))
+        };
         let (token, mode) = self.agent.with(admit)?;
         let port = self.agent.ports.of(Some(shard).filter(|_| mode == Some(Mode::PerShard)));
         Some((Admission { agent: self.agent.clone(), shard, token, is_awaited: true }, port))
     }
 
-    async fn deliver_here(&self, (mut admission, port): (Admission, Option<u16>), message: &mut Message) -> Delivered {
-        let (shard, is_grpc, upload) = (admission.shard, message.head.is_grpc, message.progress.clone());
-        let port =
-            port.ok_or_else(|| Code::ShardUnavailable.because(format!("shard {shard}'s process has no PORT")))?;
+    async fn deliver_here(
+        &self,
+        shard: &Shard,
+        (mut admission, port): (Admission, Option<u16>),
+        message: &mut Message,
+    ) -> Delivered {
+        let (is_grpc, upload) = (message.head.is_grpc, message.progress.clone());
+        let port = port
+            .ok_or_else(|| Code::ShardUnavailable.because(format!("shard {}'s process has no PORT", shard.label())))?;
         // A gRPC server need not answer before the caller's stream has ended.
         let moved = is_grpc.then(|| {
             Box::pin(async {
@@ -143,20 +175,14 @@ impl Router {
             biased;
             answer = self.exchange((Ipv4Addr::LOCALHOST, port).into(), shard, None, message) => answer?,
             Some(()) = futures::future::OptionFuture::from(moved) => {
-                return Err(Code::OutcomeUnknown.because(format!("shard {shard} is moving")));
+                return Err(Code::OutcomeUnknown.because(format!("shard {} is moving", shard.label())));
             }
         };
         answer.response.headers_mut().remove(PROBLEM);
         Ok(Answer { admission: Some(admission), ..answer })
     }
 
-    async fn exchange(
-        &self,
-        address: SocketAddr,
-        shard: ShardId,
-        hop: Option<Hop>,
-        message: &mut Message,
-    ) -> Delivered {
+    async fn exchange(&self, address: SocketAddr, shard: &Shard, hop: Option<Hop>, message: &mut Message) -> Delivered {
         let connected = self.pool.connect(address, message.head.protocol).await;
         let mut connection = connected.map_err(|error| no_answer(Code::ShardUnavailable, &error))?;
         let request = message.to(address, shard, hop)?;
@@ -181,7 +207,7 @@ impl Router {
 
     fn hop(&self, count: u32) -> HeaderValue {
         let mut last = self.last_hop.lock().expect("a panic ends the process");
-        if last.0 != count {
+        if last.0 != count || last.1.is_empty() {
             let text = format!("{} {count}", self.agent.client.cluster_path());
             *last = (count, text.try_into().expect("a URL's path is ASCII"));
         }
@@ -213,8 +239,13 @@ impl Drop for Admission {
     }
 }
 
-fn not_running(shard: ShardId) -> Problem {
-    Code::ShardUnavailable.because(format!("shard {shard} does not run now"))
+/// Among how many shards keys are shared out. It is 0 where a key is a name, whose meaning no other name changes.
+fn key_count(assignment: &Assignment) -> u32 {
+    if assignment.sharding.is_some_and(|it| it.named) { 0 } else { assignment.shard_count }
+}
+
+fn not_running(shard: &Shard) -> Problem {
+    Code::ShardUnavailable.because(format!("shard {} does not run now", shard.label()))
 }
 
 pub(super) fn no_answer(code: Code, error: &(dyn std::error::Error + 'static)) -> Problem {

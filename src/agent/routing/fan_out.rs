@@ -21,11 +21,12 @@ use super::{
     Router,
     delivery::{ANSWER_WAIT, Answer, no_answer},
     message::{Message, Target},
+    table::Shard,
     upload::{READ_AHEAD, Upload},
 };
-use crate::protocol::{Code, Problem, ShardId};
+use crate::protocol::{Code, Problem, ShardId, ShardName};
 
-const SHARDS: u32 = 1_024;
+const SHARDS: usize = 1_024;
 const AT_ONCE: usize = 32;
 /// For the bodies of all shards together.
 const ANSWER_BYTES: usize = 8 << 20;
@@ -40,7 +41,8 @@ struct Buffer(Vec<u8>, Vec<OwnedSemaphorePermit>);
 
 impl Router {
     pub(super) async fn fan_out(&self, Message { head, body, .. }: &mut Message) -> Result<Response, Problem> {
-        let count = self.assignment()?.shard_count;
+        let shards = self.open_shards()?;
+        let count = shards.len();
         if count > SHARDS {
             return Err(Code::TooLarge.because(format!("/all reaches {SHARDS} shards at most, and there are {count}")));
         }
@@ -58,17 +60,28 @@ impl Router {
         head.headers.remove(ACCEPT_ENCODING);
         let (head, body) = (&*head, &body);
         let ask = |shard| async move {
-            let answer =
-                self.deliver(&Target::Shard(ShardId(shard)), &mut Message::new(head.clone(), body()?), None).await?;
+            let answer = self.deliver(&Target::Shard(shard), &mut Message::new(head.clone(), body()?), None).await?;
             let late = |_| Code::OutcomeUnknown.because(format!("the answer did not end in {ANSWER_WAIT:?}"));
-            timeout(ANSWER_WAIT, self.memory.read(answer, ANSWER_BYTES / count as usize)).await.map_err(late)?
+            timeout(ANSWER_WAIT, self.memory.read(answer, ANSWER_BYTES / count)).await.map_err(late)?
         };
         let ask = &ask;
-        let asking = stream::iter(0..count).map(|shard| async move { (shard, ask(shard).await) });
+        let asking =
+            stream::iter(shards).map(|it: Shard| async move { ((it.number, it.name.clone()), ask(it.label()).await) });
         let answers: BTreeMap<_, _> = asking.buffer_unordered(AT_ONCE).collect().await;
         let text = json!({"results": Vec::from_iter(answers.into_iter().map(describe))}).to_string();
         let share = self.memory.reserve(text.len())?;
         Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Buffer(text.into(), vec![share]))).into_response())
+    }
+
+    /// Those that are neither paused nor ended.
+    fn open_shards(&self) -> Result<Vec<Shard>, Problem> {
+        let (assignment, table) = (self.assignment()?, self.table.borrow());
+        let named = assignment.sharding.is_some_and(|it| it.named);
+        if named && assignment.shard_count > 0 {
+            table.check_loaded()?;
+        }
+        let open = (0..assignment.shard_count).map(ShardId).filter(|it| !table.is_stopped(*it));
+        Ok(open.map(|it| table.describe(it)).filter(|it| it.name.is_some() == named).collect())
     }
 }
 
@@ -105,12 +118,16 @@ impl AsRef<[u8]> for Buffer {
     }
 }
 
-fn describe((shard, answer): (u32, Result<(u16, Buffer), Problem>)) -> Value {
-    match answer {
+type Asked = (ShardId, Option<ShardName>);
+
+fn describe(((shard, name), answer): (Asked, Result<(u16, Buffer), Problem>)) -> Value {
+    let mut result = match answer {
         Err(error) => json!({"shard": shard, "error": error}),
         Ok((status, Buffer(body, _))) => match str::from_utf8(&body) {
             Ok(text) => json!({"shard": shard, "status": status, "body": text}),
             Err(_) => json!({"shard": shard, "status": status, "bodyBase64": BASE64_STANDARD.encode(&body)}),
         },
-    }
+    };
+    name.into_iter().for_each(|name| result["name"] = json!(name));
+    result
 }

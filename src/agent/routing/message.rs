@@ -10,10 +10,14 @@ use hyper::{
 };
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::upload::{Progress, Upload};
-use crate::protocol::{Code, Problem, Protocol, Revision, ShardId};
+use super::{
+    table::Shard,
+    upload::{Progress, Upload},
+};
+use crate::protocol::{Code, Problem, Protocol, Revision, ShardRef};
 
 const SHARD: HeaderName = HeaderName::from_static("elastic-cluster-shard");
+const SHARD_NAME: HeaderName = HeaderName::from_static("elastic-cluster-shard-name");
 const KEY: HeaderName = HeaderName::from_static("elastic-cluster-key");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 /// On a request from a peer. Its value is the cluster and the shard count that the peer means.
@@ -44,7 +48,7 @@ pub(super) enum Addressee {
     All,
     /// A shard that a peer believes to run here.
     Held {
-        shard: ShardId,
+        shard: ShardRef,
         hop: HeaderValue,
         table: Option<Revision>,
     },
@@ -52,7 +56,7 @@ pub(super) enum Addressee {
 
 pub(super) enum Target {
     Key(String),
-    Shard(ShardId),
+    Shard(ShardRef),
 }
 
 /// What an agent tells the next.
@@ -102,6 +106,7 @@ impl Head {
         }
         if hop.is_none() {
             headers.remove(KEY);
+            headers.remove(SHARD_NAME);
             headers.append(FORWARDED_FOR, caller.clone());
             join(&mut headers, FORWARDED_FOR, ", ");
             // HTTP/2 may split them, and HTTP/1.1 may not.
@@ -133,12 +138,15 @@ impl Message {
     }
 
     /// The request for a shard's process, or with `hop`, for its agent.
-    pub fn to(&mut self, address: SocketAddr, shard: ShardId, hop: Option<Hop>) -> Result<Request<Upload>, Problem> {
+    pub fn to(&mut self, address: SocketAddr, shard: &Shard, hop: Option<Hop>) -> Result<Request<Upload>, Problem> {
         let Head { method, mut path, mut headers, protocol, .. } = self.head.clone();
         let body = self.body.as_ref().and_then(Upload::copy).or_else(|| self.body.take()).expect("it is sent once");
-        headers.insert(SHARD, shard.0.into());
+        headers.insert(SHARD, shard.number.0.into());
+        if let Some(name) = &shard.name {
+            headers.insert(SHARD_NAME, value(name.to_string())?);
+        }
         if let Some(Hop { meaning, table }) = hop {
-            path = format!("/shards/{shard}{path}").try_into().map_err(malformed)?;
+            path = format!("/shards/{}{path}", shard.label()).try_into().map_err(malformed)?;
             headers.insert(HOP, meaning);
             headers.remove(header::HOST).and_then(|host| headers.insert(HOST, host));
             headers.extend(self.body.is_none().then(|| (TABLE, table.0.into())));
@@ -170,10 +178,9 @@ fn by_path<'a>(
 ) -> Result<(Addressee, &'a str), Problem> {
     let (kind, rest) = first_segment(path);
     let (name, after_name) = first_segment(rest);
-    let shard = || name.parse().map(ShardId).map_err(|_| Code::Malformed.because("a shard is a number from 0"));
     Ok(match (kind, hop) {
-        ("shards", Some((hop, table))) => (Addressee::Held { shard: shard()?, hop, table }, after_name),
-        ("shards", None) => (Addressee::One(Target::Shard(shard()?)), after_name),
+        ("shards", Some((hop, table))) => (Addressee::Held { shard: name.into(), hop, table }, after_name),
+        ("shards", None) => (Addressee::One(Target::Shard(name.into())), after_name),
         ("keys", None) if !name.is_empty() => {
             let malformed = || Code::Malformed.because("a key is UTF-8, percent-encoded");
             headers.insert(KEY, name.parse().map_err(|_| malformed())?);
@@ -183,7 +190,7 @@ fn by_path<'a>(
         ("all", None) => (Addressee::All, rest),
         _ => {
             let header = key_header.map(|name| format!("without the header {name}, ")).unwrap_or_default();
-            let paths = "a routed path begins with /keys/KEY, /shards/NUMBER or /all";
+            let paths = "a routed path begins with /keys/KEY, /shards/SHARD or /all";
             return Err(Code::NotFound.because(format!("{header}{paths}")));
         }
     })

@@ -150,7 +150,7 @@ impl Router {
             match &addressee {
                 Addressee::All => Box::pin(self.fan_out(message)).await.map(Either::Right),
                 Addressee::Held { shard, hop, table } => {
-                    self.deliver_for_peer((*shard, hop, *table), message).await.map(Either::Left)
+                    self.deliver_for_peer((shard.clone(), hop, *table), message).await.map(Either::Left)
                 }
                 Addressee::One(target) => self.deliver(target, message, None).await.map(Either::Left),
             }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{RankReports, progress::Progress};
-use crate::protocol::{DirectoryReport, Epoch, Load, ProcessFailure, Revision, limits};
+use crate::protocol::{
+    DirectoryReport, Epoch, Load, PrepareOrder, ProcessFailure, Revision, ShardDirectoryReport, limits,
+};
 
 #[derive(Default)]
 pub struct Activity {
@@ -18,6 +20,9 @@ pub struct Activity {
     /// PerRank: the ranks that run have asked for the whole stop grace after a failure too.
     pub saves_on_failure: bool,
     pub directory: DirectoryReport,
+    pub shard_directories: ShardDirectoryReport,
+    /// The shards to prepare for whose directories are ready, in the order of their numbers.
+    pub preparations: Vec<PrepareOrder>,
     /// The agent is at work in the state directory, so no ranks may start.
     pub is_inheriting: bool,
     pub load: Option<Load>,

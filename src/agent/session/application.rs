@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::protocol::{Assignment, Preparation, ShardId};
+use crate::protocol::{Assignment, Preparation};
 
 /// How long moves wait for a process that has yet to ask for its assignment. A slower one has `process.ready`.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,15 +37,11 @@ impl Application {
     }
 
     pub fn finish_preparing(&mut self, preparation: Preparation, assignment: &Assignment) {
-        self.prepared.retain(|earlier| assignment.prepare.binary_search(earlier).is_ok());
+        self.prepared.retain(|earlier| assignment.prepare.binary_search_by_key(earlier, |it| it.preparation).is_ok());
         self.prepared.insert(preparation);
     }
 
     pub fn is_prepared(&self, preparation: &Preparation) -> bool {
         self.prepares == Some(false) || self.prepared.contains(preparation)
-    }
-
-    pub fn preparing(&self, assignment: &Assignment) -> Vec<ShardId> {
-        assignment.prepare.iter().filter(|it| !self.is_prepared(it)).map(|it| it.shard).collect()
     }
 }

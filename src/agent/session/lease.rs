@@ -8,8 +8,8 @@ use std::{
 
 use crate::mutant::Mutant;
 use crate::protocol::{
-    Answer, Assignment, Checkpoint, CheckpointTrouble, Duty, FinalCheckpoint, GlobalState, Holding, OfferedCheckpoint,
-    OnLeaseLoss, Revision, ShardId, Token, Unstorable,
+    Answer, Assignment, Checkpoint, CheckpointTrouble, Duty, Ended, FinalCheckpoint, GlobalState, Grant, Holding,
+    OfferedCheckpoint, OnLeaseLoss, ProcessFailure, Revision, ShardId, ShardName, Token, Unstorable, Variable,
 };
 
 /// How long routed requests may take to finish before a shard is stopped. It comes out of the stop grace.
@@ -25,6 +25,8 @@ pub struct Lease {
     /// When everything must have stopped, because the worker is shutting down or was dismissed.
     closing: Option<Instant>,
     grants: BTreeMap<Duty, HeldGrant>,
+    /// Each shard has a state directory, which must be made ready before it starts.
+    has_directories: bool,
 }
 
 /// The last tenth of a lease is left for the kill to take effect, and for clocks that run apart.
@@ -37,7 +39,10 @@ struct Expiry {
 /// One grant, and the use that is made of it.
 pub struct HeldGrant {
     pub token: Token,
+    pub name: Option<ShardName>,
+    pub env: Arc<[Variable]>,
     pub usage: Usage,
+    pub directory: DirectoryUse,
     /// The latest that is known here.
     pub checkpoint: Option<Checkpoint>,
     /// What the release carries: the last that was written here.
@@ -47,6 +52,8 @@ pub struct HeldGrant {
     /// The beginning of a later one that is over the limit. The release carries it too, so that its loss is told.
     pub oversized: Option<Checkpoint>,
     writes: u32,
+    /// How the shard has ended, if it has, and whether that is known to be stored.
+    ending: Option<(Option<ProcessFailure>, bool)>,
     /// Set once the operator has revoked the grant.
     stop_by: Option<Instant>,
     /// The routed requests under way.
@@ -62,7 +69,29 @@ pub enum Usage {
     Running,
 }
 
+/// Where a grant's state directory stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DirectoryUse {
+    Absent,
+    /// It does not hold what the shard is to start from.
+    Unready,
+    Ready,
+    InUse,
+    /// The work has ended in good order. The grant is held until a version has been made.
+    Left,
+    /// The work was told to stop, and had to be killed.
+    Killed,
+}
+
 impl Lease {
+    pub fn new(has_directories: bool) -> Self {
+        Self { has_directories, ..Self::default() }
+    }
+
+    pub fn has_directories(&self) -> bool {
+        self.has_directories
+    }
+
     /// Takes in the answer to a heartbeat that left at `sent`. Returns false for an earlier leader's, which is ignored.
     pub fn handle_answer(&mut self, answer: &Answer, sent: Instant, now: Instant) -> bool {
         if answer.revision < self.revision && !Mutant::ObeyAnEarlierLeader.is_on() {
@@ -78,7 +107,7 @@ impl Lease {
                 Some(old) if old.token == granted.token => earlier.remove(&granted.duty).expect("it was just seen"),
                 // The new token is taken up from a later answer, once work under the old one has ended.
                 Some(old) if old.usage != Usage::Unused => continue,
-                _ => HeldGrant::new(granted.token, granted.checkpoint.clone()),
+                _ => HeldGrant::new(granted, self.has_directories),
             };
             if granted.revoked {
                 let grace = answer.assignment.process.stop_grace();
@@ -170,28 +199,26 @@ impl Lease {
     /// Begins to use a grant. Returns its token, if it may be used.
     pub fn start_using(&mut self, duty: Duty, usage: Usage, now: Instant) -> Option<Token> {
         let usable = self.stop_by(duty, now).is_none();
-        let grant = self.grant_mut(duty).filter(|_| usable)?;
+        let grant = self.grant_mut(duty).filter(|it| usable && it.can_start())?;
         grant.usage = usage;
+        if grant.directory == DirectoryUse::Ready {
+            grant.directory = DirectoryUse::InUse;
+        }
         Some(grant.token)
     }
 
-    /// Says that all work under a grant has ended. If it was revoked, that releases it.
-    pub fn stop_using(&mut self, duty: Duty) {
-        self.grants.entry(duty).and_modify(|grant| grant.usage = Usage::Unused);
-    }
-
-    pub fn stop_using_all(&mut self) {
-        self.grants.values_mut().for_each(|grant| grant.usage = Usage::Unused);
+    pub fn stop_using_all(&mut self, directories: DirectoryUse) {
+        self.grants.values_mut().for_each(|grant| grant.stop_using(directories));
     }
 
     pub fn holding(&self) -> Vec<Holding> {
-        let used = self.grants().filter(|(_, grant)| grant.usage != Usage::Unused);
+        let used = self.grants().filter(|(_, grant)| grant.is_held());
         used.map(|(duty, it)| Holding { duty, token: it.token, starting: it.usage == Usage::Starting }).collect()
     }
 
     /// The checkpoints of the grants that are being released: the revoked ones, or when `leaving`, all.
     pub fn final_checkpoints(&self, leaving: bool) -> Vec<FinalCheckpoint> {
-        let is_over = |it: &HeldGrant| it.usage == Usage::Unused && (it.stop_by.is_some() || leaving);
+        let is_over = |it: &HeldGrant| !it.is_held() && (it.stop_by.is_some() || leaving);
         let over = self.shards().filter(|(_, it)| is_over(it));
         over.flat_map(|(shard, it)| {
             let checkpoints = it.final_checkpoint.iter().chain(&it.oversized);
@@ -205,6 +232,20 @@ impl Lease {
         self.shards().filter_map(|(shard, it)| {
             Some(OfferedCheckpoint::new(shard, it.token, it.unstored?, it.final_checkpoint.clone()?))
         })
+    }
+
+    /// The shards that have ended by themselves, as far as that is not known to be stored.
+    pub fn endings(&self) -> Vec<Ended> {
+        let unstored = self.shards().filter(|(_, it)| !it.is_held()).filter_map(|(shard, it)| {
+            let (failure, _) = it.ending.clone().filter(|(_, stored)| !stored)?;
+            Some(Ended { shard, token: it.token, failure })
+        });
+        unstored.collect()
+    }
+
+    pub fn note_ending_stored(&mut self, &Ended { shard, token, .. }: &Ended) {
+        let grant = self.grant_mut(Duty::Shard(shard)).filter(|it| it.token == token);
+        grant.and_then(|it| it.ending.as_mut()).into_iter().for_each(|(_, stored)| *stored = true);
     }
 
     /// Says that the operator has acknowledged a write.
@@ -237,11 +278,16 @@ impl Lease {
 }
 
 impl HeldGrant {
-    fn new(token: Token, checkpoint: Option<Checkpoint>) -> Self {
+    fn new(granted: &Grant, has_directories: bool) -> Self {
+        let has_directory = has_directories && granted.duty != Duty::Coordinator;
         Self {
-            token,
+            token: granted.token,
+            name: granted.name.clone(),
+            env: granted.env.clone(),
             usage: Usage::Unused,
-            checkpoint,
+            directory: if has_directory { DirectoryUse::Unready } else { DirectoryUse::Absent },
+            checkpoint: granted.checkpoint.clone(),
+            ending: None,
             final_checkpoint: None,
             unstored: None,
             oversized: None,
@@ -250,6 +296,37 @@ impl HeldGrant {
             requests: 0,
             finish_by: None,
         }
+    }
+
+    /// Whether its state directory is no reason to wait.
+    pub fn can_start(&self) -> bool {
+        matches!(self.directory, DirectoryUse::Absent | DirectoryUse::Ready | DirectoryUse::InUse)
+    }
+
+    pub fn is_using_directory(&self) -> bool {
+        self.directory == DirectoryUse::InUse
+    }
+
+    fn is_held(&self) -> bool {
+        self.usage != Usage::Unused || self.directory == DirectoryUse::Left
+    }
+
+    /// Says that all work under it has ended, and how that has left its `directory`. If it was revoked, that releases it.
+    pub fn stop_using(&mut self, directory: DirectoryUse) {
+        self.usage = Usage::Unused;
+        if self.is_using_directory() {
+            self.directory = directory;
+        }
+    }
+
+    /// Says that this attempt at the shard is over, once its work has stopped. The first word on it stands.
+    pub fn end(&mut self, failure: Option<ProcessFailure>, stop_by: Instant) {
+        self.ending.get_or_insert((failure, false));
+        (self.stop_by, self.finish_by) = (earliest([self.stop_by, Some(stop_by)]), None);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending.is_some()
     }
 
     fn told_to_stop_by(&self, now: Instant) -> Option<Instant> {

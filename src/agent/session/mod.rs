@@ -13,7 +13,10 @@ mod progress;
 mod resolver;
 mod self_renewal;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 
@@ -27,13 +30,14 @@ pub use self::{
     application::Application,
     client::{Client, Connection},
     epoch_report::RankReports,
-    lease::{HeldGrant, Lease, Usage, earliest},
+    lease::{DirectoryUse, HeldGrant, Lease, Usage, earliest},
     lease_reader::LeaseReader,
     self_renewal::{LeaseRead, Sighting},
 };
 use crate::protocol::{
-    Action, Answer, CHECK_FAILED, CheckpointTrouble, Code, DirectoryReport, Duty, GroupState, Heartbeat, Mode,
-    OfferCheckpoints, Problem, ProcessFailure, ProcessSettings, Register, RunId, ShardId, Unregister,
+    Action, Answer, CHECK_FAILED, Capability, CheckpointTrouble, Code, DirectoryReport, Duty, GroupState, Heartbeat,
+    Mode, OfferCheckpoints, PrepareOrder, Problem, ProcessFailure, ProcessSettings, Register, RunId, ShardId,
+    Unregister, is_default,
 };
 
 /// How long to keep trying to unregister, with no checkpoint to hand in. Without it the grants wait for proof, or for
@@ -52,6 +56,8 @@ pub struct Session {
     pub peer_port: Option<u16>,
     /// What is wrong with the directory of the checkpoint files.
     pub directory_trouble: Option<CheckpointTrouble>,
+    /// It has each shard's state directory, under the shard's number.
+    pub state_directories: Option<PathBuf>,
     /// The run id in it is the first registration's. Later ones add a number.
     identity: Register,
     registrations: u32,
@@ -111,12 +117,13 @@ impl Session {
     /// The run id in `identity` must leave room for four more characters.
     pub fn new(identity: Register, now: Instant) -> Self {
         Self {
-            lease: Lease::default(),
+            lease: Lease::new(identity.capabilities.contains(&Capability::ShardDirectories)),
             activity: Activity::default(),
             application: Application::default(),
             notice_seconds: 0,
             peer_port: None,
             directory_trouble: None,
+            state_directories: None,
             identity,
             registrations: 0,
             started: now,
@@ -138,6 +145,18 @@ impl Session {
     /// A sidecar's application acts as a PerWorker process does, whatever the spec says.
     pub fn mode(&self) -> Option<Mode> {
         self.lease.assignment().map(|it| if self.identity.sidecar { Mode::PerWorker } else { it.process.mode })
+    }
+
+    /// The shards that the application may prepare for.
+    pub fn preparations(&self) -> &[PrepareOrder] {
+        match self.lease.assignment() {
+            Some(assignment) if !self.lease.has_directories() => &assignment.prepare,
+            _ => &self.activity.preparations,
+        }
+    }
+
+    pub fn state_directory(&self, shard: ShardId) -> Option<PathBuf> {
+        self.state_directories.as_ref().map(|all| all.join(shard.to_string()))
     }
 
     pub fn replica(&self) -> Replica {
@@ -219,7 +238,12 @@ impl Session {
             Stage::Member => Request::Heartbeat(self.report(run_id)),
             Stage::Unregistering { .. } => {
                 let failure = self.departure.as_ref().and_then(|(departure, _)| departure.failure.clone());
-                Request::Unregister(Unregister { run_id, failure, checkpoints: self.lease.final_checkpoints(true) })
+                Request::Unregister(Unregister {
+                    run_id,
+                    failure,
+                    checkpoints: self.lease.final_checkpoints(true),
+                    ended: self.lease.endings(),
+                })
             }
         };
         let news = stage != self.stage || matches!(&request, Request::Heartbeat(report) if *report != self.told);
@@ -311,12 +335,13 @@ impl Session {
     }
 
     fn offer(&self) -> Request {
-        Request::Offer(OfferCheckpoints { checkpoints: self.lease.unstored().collect() })
+        Request::Offer(OfferCheckpoints { checkpoints: self.lease.unstored().collect(), ended: self.lease.endings() })
     }
 
     fn handle_offer_reply(&mut self, offer: &OfferCheckpoints, attempt: &Attempt, stored: bool, now: Instant) {
         if stored {
             offer.checkpoints.iter().for_each(|it| self.lease.note_stored(it.shard, it.token, it.sequence));
+            offer.ended.iter().for_each(|it| self.lease.note_ending_stored(it));
             self.offers.handle_success(attempt.sent, self.checkpoint_interval());
         }
         match self.stage {
@@ -328,7 +353,7 @@ impl Session {
 
     /// There is no time limit: without an operator the agent has nothing better to do, and a pod's grace ends in SIGKILL.
     fn has_more_to_offer(&self, now: Instant) -> bool {
-        !self.offers.are_refused(now) && self.lease.unstored().next().is_some()
+        !self.offers.are_refused(now) && (self.lease.unstored().next().is_some() || !self.lease.endings().is_empty())
     }
 
     fn checkpoint_interval(&self) -> Duration {
@@ -362,7 +387,9 @@ impl Session {
         let (DirectoryReport { peer, has_files, has_version, .. }, orders) =
             (&self.activity.directory, assignment.directories.as_deref());
         let has_own = peer.is_some() && (*has_files || *has_version) && !orders.is_some_and(|it| it.settled);
-        (has_own || orders.is_some_and(|it| !it.receive.is_empty()))
+        (has_own
+            || orders.is_some_and(|it| !it.receive.is_empty())
+            || !self.activity.shard_directories.versions.is_empty())
             && !matches!(assignment.group, GroupState::Succeeded | GroupState::Failed)
             && self.departure.as_ref().is_some_and(|(it, deadline)| it.failure.is_none() && now < *deadline)
     }
@@ -382,7 +409,7 @@ impl Session {
             (Stage::Unregistering { until }, _) if now >= until => Stage::Done,
             (Stage::Dismissed, false) => {
                 self.registrations += 1;
-                (self.lease, self.offers) = Default::default();
+                (self.lease, self.offers) = (Lease::new(self.lease.has_directories()), Offers::default());
                 self.activity.reset();
                 Stage::Registering
             }
@@ -400,12 +427,17 @@ impl Session {
 
     fn report(&self, run_id: RunId) -> Heartbeat {
         let application = Some(&self.application).filter(|_| self.mode() == Some(Mode::PerWorker));
-        let application = application.zip(self.lease.assignment());
+        let is_prepared = |it: &PrepareOrder| {
+            let is_shown = self.preparations().binary_search_by_key(&it.preparation, |it| it.preparation).is_ok();
+            is_shown && application.is_none_or(|application| application.is_prepared(&it.preparation))
+        };
+        let moves = self.lease.assignment().into_iter().flat_map(|it| &it.prepare).filter(|it| !it.standby);
         Heartbeat {
             run_id,
             revision: self.lease.revision(),
             holding: self.lease.holding(),
             checkpoints: self.lease.final_checkpoints(false),
+            ended: self.lease.endings(),
             unstorable: self.lease.unstorable(self.directory_trouble),
             running_epoch: self.activity.running_epoch,
             finished_epoch: self.activity.finished_epoch,
@@ -414,12 +446,14 @@ impl Session {
             // A worker that leaves as failed says so when it unregisters.
             leaving: self.notice_end.is_some() || self.departure.as_ref().is_some_and(|(it, _)| it.failure.is_none()),
             notice_seconds: self.notice_seconds,
-            unready: application.map_or(self.activity.unready, |(application, _)| !application.ready),
-            preparing: application
-                .map(|(application, assignment)| application.preparing(assignment))
-                .unwrap_or_default(),
+            unready: application.map_or(self.activity.unready, |application| !application.ready),
+            preparing: moves.filter(|it| !is_prepared(it)).map(|it| it.preparation.shard).collect(),
             peer_port: self.peer_port,
             directory: Some(&self.activity.directory).filter(|it| it.peer.is_some()).cloned().map(Box::new),
+            shard_directories: Some(&self.activity.shard_directories)
+                .filter(|it| !is_default(*it))
+                .cloned()
+                .map(Box::new),
             ..Heartbeat::default()
         }
     }

@@ -1,4 +1,4 @@
-//! What a version is made of: paths, and for each file the hashes of its blocks.
+//! What a version is made of: paths, and for each file the hashes of its pieces.
 
 use std::{
     collections::HashSet,
@@ -16,7 +16,7 @@ const SMALLEST_BLOCK: u64 = 256 << 10;
 /// In one file, so that a manifest does not grow with the size of its files.
 const MOST_BLOCKS: u64 = 1_024;
 
-/// The first half of a block's BLAKE3 hash.
+/// The first half of a piece's BLAKE3 hash.
 pub type Hash = u128;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
-    Directory,
+    Directory { mode: u32 },
     File(Content),
     Link(PathBuf),
 }
@@ -40,7 +40,10 @@ pub struct Content {
     pub hashes: Vec<Hash>,
 }
 
-/// Passes blocks on through one buffer, and hashes them on the way.
+/// Versions share the pieces that have the same key. One that is a whole file is linked, and so has that file's mode.
+pub type Key = (Hash, Option<u32>);
+
+/// Passes pieces on through one buffer, and hashes them on the way.
 pub struct Hasher(Vec<u8>);
 
 impl Entry {
@@ -49,10 +52,25 @@ impl Entry {
     }
 }
 
-/// Where the blocks of a file of this size lie.
-pub fn blocks(size: u64) -> impl Iterator<Item = Range<u64>> {
-    let length = size.div_ceil(MOST_BLOCKS).next_power_of_two().max(SMALLEST_BLOCK);
-    (0..size.div_ceil(length)).map(move |index| index * length..size.min((index + 1).saturating_mul(length)))
+impl Content {
+    /// A file that cannot be written is taken never to change. It is one piece, and any other has one for each block.
+    pub fn is_fixed(&self) -> bool {
+        self.mode & 0o222 == 0
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let (size, block) = (self.size, self.size.div_ceil(MOST_BLOCKS).next_power_of_two().max(SMALLEST_BLOCK));
+        let (count, length) = if self.is_fixed() { (1, size) } else { (size.div_ceil(block), block) };
+        (0..count).map(move |index| index * length..size.min((index + 1).saturating_mul(length)))
+    }
+
+    pub fn key(&self, hash: Hash) -> Key {
+        (hash, self.is_fixed().then_some(self.mode))
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = (Key, Range<u64>)> {
+        self.hashes.iter().map(|hash| self.key(*hash)).zip(self.ranges())
+    }
 }
 
 /// Refuses a manifest by which anything could be written, or reached, outside its root.
@@ -63,9 +81,9 @@ pub fn check(entries: &[Entry]) -> Result<()> {
         let is_placed = path.file_name().is_some() && path.parent().is_some_and(|it| directories.contains(it));
         ensure!(is_placed && seen.insert(path), "the path {path:?} has no place in the directory");
         match kind {
-            Kind::Directory => _ = directories.insert(path),
+            Kind::Directory { .. } => _ = directories.insert(path),
             Kind::File(it) => {
-                ensure!(it.hashes.len() == blocks(it.size).count(), "the manifest of {path:?} is damaged")
+                ensure!(it.hashes.len() == it.ranges().count(), "the manifest of {path:?} is damaged")
             }
             Kind::Link(target) => check_link(path, target)?,
         }
@@ -91,31 +109,26 @@ impl Default for Hasher {
 impl Hasher {
     pub fn pass(&mut self, from: &mut impl Read, to: &mut impl Write, length: u64) -> io::Result<Hash> {
         let mut hasher = blake3::Hasher::new();
-        self.each_piece(from, length, |piece| {
-            hasher.update(piece);
-            to.write_all(piece)
+        self.each_chunk(from, length, |chunk| {
+            hasher.update(chunk);
+            to.write_all(chunk)
         })?;
         Ok(halve(hasher.finalize()))
     }
 
-    pub fn each_piece(
+    pub fn each_chunk(
         &mut self,
         from: &mut impl Read,
         mut length: u64,
         mut take: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         while length > 0 {
-            let piece = &mut self.0[..length.min(SMALLEST_BLOCK) as usize];
-            from.read_exact(piece)?;
-            take(piece)?;
-            length -= piece.len() as u64;
+            let chunk = &mut self.0[..length.min(SMALLEST_BLOCK) as usize];
+            from.read_exact(chunk)?;
+            take(chunk)?;
+            length -= chunk.len() as u64;
         }
         Ok(())
-    }
-
-    /// Of a whole file.
-    pub fn hashes(&mut self, mut from: impl Read, mut to: impl Write, size: u64) -> io::Result<Vec<Hash>> {
-        blocks(size).map(|block| self.pass(&mut from, &mut to, block.end - block.start)).collect()
     }
 }
 

@@ -1,47 +1,34 @@
 //! Carrying out one order to send, through the failures that a moment mends.
 
 use std::{
-    net::SocketAddr,
+    net::{SocketAddr, TcpStream},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
+use rustls::{ClientConnection, StreamOwned};
 use tokio::time::sleep;
 
-use super::{
-    inbox::Hangup,
-    on_thread,
-    store::{Store, Version},
-    tls::Identity,
-    transfer::{self, Refusal},
-};
-use crate::protocol::SendOrder;
+use super::{inbox::Hangup, on_thread, tls::Identity, transfer::Refusal};
+use crate::protocol::Peer;
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Sends `version`, or for a last copy the directory itself. Cancelling it ends the transfer.
+/// Cancelling it ends the transfer.
 pub async fn send(
-    order: SendOrder,
-    version: Option<Arc<Version>>,
+    (address, peer): (String, Peer),
     identity: Arc<Identity>,
-    store: Arc<Store>,
+    transfer: impl FnOnce(StreamOwned<ClientConnection, TcpStream>) -> Result<()> + Clone + Send + 'static,
 ) -> Result<()> {
-    let (address, mut failing_since) = (SocketAddr::new(order.address.parse()?, order.peer.port), None);
+    let (address, mut failing_since) = (SocketAddr::new(address.parse()?, peer.port), None);
     loop {
-        let (version, identity, store) = (version.clone(), identity.clone(), store.clone());
+        let (identity, transfer) = (identity.clone(), transfer.clone());
         let attempt = async {
-            let stream = on_thread(move || identity.connect(address, order.peer.key)).await?;
+            let stream = on_thread(move || identity.connect(address, peer.key)).await?;
             let _hangup = Hangup(stream.sock.try_clone()?);
-            let transfer = on_thread(move || match &version {
-                Some(version) if !order.last => transfer::send_version(stream, order.copy, version),
-                _ => {
-                    let known = version.as_ref().map(|it| it.known()).unwrap_or_default();
-                    transfer::send_directory(stream, order.copy, &store, &known)
-                }
-            });
-            transfer.await
+            on_thread(move || transfer(stream)).await
         };
         let result = attempt.await;
         let failing = failing_since.get_or_insert_with(Instant::now).elapsed();

@@ -1,179 +1,221 @@
-//! The files: the directory that the processes use, and the versions beside it. All of this blocks.
+//! The volume: its room, and the versions on it. A version is a manifest and its pieces, which it shares with others.
 
 use std::{
     collections::{HashMap, HashSet},
     fs::{self, File, Metadata, Permissions},
-    io::{self, ErrorKind},
-    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    io::{self, Seek, SeekFrom},
+    ops::Range,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     thread,
+    time::SystemTime,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use nix::sys::statvfs::statvfs;
 use walkdir::WalkDir;
 
-use super::manifest::{self, Content, Entry, Hash, Hasher, Kind, MOST_ENTRIES};
+use super::manifest::{Content, Entry, Key};
 
 pub struct Store {
     root: PathBuf,
     /// For all that is below the root.
     limit: Option<ByteSize>,
+    names: AtomicU64,
 }
 
-/// A tree that does not change, and is deleted with this.
+/// A tree that does not change.
+#[derive(Default)]
 pub struct Version {
-    root: PathBuf,
     pub entries: Vec<Entry>,
+    pub pieces: Pieces,
 }
 
-/// The hashes of files that do not change, by their inodes.
-pub type Known = HashMap<u64, Vec<Hash>>;
+pub type Pieces = HashMap<Key, Piece>;
 
-/// The processes' directory at one moment.
-pub struct Listing(Vec<(PathBuf, Metadata)>);
+#[derive(Clone)]
+pub struct Piece {
+    blob: Arc<Blob>,
+    offset: u64,
+}
+
+/// A file in the store, which is deleted with this.
+struct Blob {
+    path: PathBuf,
+    stamp: Option<Stamp>,
+}
+
+/// Differs once a file has been replaced or written to, unless that was through a mapping or within a clock tick.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stamp(u64, u64, Option<SystemTime>);
+
+/// What one piece of work may still take up.
+pub struct Room<'a> {
+    store: &'a Store,
+    /// How much was free on the disk, and in use, at its first need.
+    found: Option<(u64, u64)>,
+    taken: u64,
+}
 
 impl Store {
     pub fn new(root: PathBuf, limit: Option<ByteSize>) -> io::Result<Self> {
-        let store = Self { root, limit };
-        fs::create_dir_all(store.directory())?;
+        let store = Self { root, limit, names: AtomicU64::new(0) };
+        [store.directory(), store.shards(), store.root.join("pieces")].iter().try_for_each(fs::create_dir_all)?;
         Ok(store)
     }
 
-    /// `EC_STATE_DIR`.
+    /// `EC_STATE_DIR` for ranks.
     pub fn directory(&self) -> PathBuf {
         self.root.join("state")
     }
 
-    pub fn has_files(&self) -> bool {
-        fs::read_dir(self.directory()).is_ok_and(|mut entries| entries.next().is_some())
+    /// It has each shard's, under the shard's number.
+    pub fn shards(&self) -> PathBuf {
+        self.root.join("shards")
     }
 
-    /// Sockets, pipes and devices hold nothing, and are left out.
-    pub fn list(&self) -> Result<Listing> {
-        let (directory, mut listed) = (self.directory(), Vec::new());
-        for found in WalkDir::new(&directory).min_depth(1) {
-            let found = found?;
-            let (path, metadata) = (found.path().strip_prefix(&directory)?, found.path().symlink_metadata()?);
-            ensure!(listed.len() < MOST_ENTRIES, "the directory has more than {MOST_ENTRIES} entries");
-            ensure!(path.to_str().is_some(), "the name {path:?} is not UTF-8");
-            if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
-                listed.push((path.to_owned(), metadata));
-            }
+    /// A path that has not been used.
+    pub fn spare_path(&self) -> PathBuf {
+        self.root.join(format!("pieces/{}", self.names.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn room(&self) -> Room<'_> {
+        Room { store: self, found: None, taken: 0 }
+    }
+
+    /// Makes a piece that is `mode`, if it is a whole file, of what `fill` writes.
+    pub fn write<T>(&self, mode: Option<u32>, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<(Piece, T)> {
+        let mut blob = Blob { path: self.spare_path(), stamp: None };
+        let mut file = File::create_new(&blob.path)?;
+        let filled = fill(&mut file)?;
+        mode.map(|mode| set_mode(&file, mode)).transpose()?;
+        blob.stamp = Some(Stamp::of(&file.metadata()?));
+        Ok((Piece { blob: blob.into(), offset: 0 }, filled))
+    }
+
+    /// Makes a piece of a file that nothing will write to, without a copy.
+    pub fn link(&self, file: &Path) -> io::Result<Piece> {
+        let mut blob = Blob { path: self.spare_path(), stamp: None };
+        fs::hard_link(file, &blob.path)?;
+        blob.stamp = Some(Stamp::of(&blob.path.symlink_metadata()?));
+        Ok(Piece { blob: blob.into(), offset: 0 })
+    }
+
+    /// Takes a directory away at once, however much it holds.
+    pub fn discard(&self, directory: &Path) {
+        let aside = self.spare_path();
+        if fs::remove_dir(directory).is_err() && fs::rename(directory, &aside).is_ok() {
+            let _ = thread::Builder::new().spawn(|| fs::remove_dir_all(aside));
         }
-        Ok(Listing(listed))
     }
+}
 
-    /// A file that cannot be written is linked and not copied, as is every file once the processes are `gone`.
-    pub fn make_version(&self, Listing(listed): Listing, known: &Known, gone: bool) -> Result<Version> {
-        let is_fixed = |it: &Metadata| gone || it.permissions().readonly();
-        self.check_room(listed.iter().filter(|(_, it)| it.is_file() && !is_fixed(it)).map(|(_, it)| it.len()).sum())?;
-        let (mut version, mut hasher) = (self.draft(Vec::new())?, Hasher::default());
-        for (path, metadata) in listed {
-            let (from, to, size) = (self.directory().join(&path), version.path(&path), metadata.len());
-            let mut add = || {
-                if metadata.is_dir() {
-                    return anyhow::Ok(fs::create_dir(&to).map(|()| Kind::Directory)?);
-                }
-                if metadata.is_symlink() {
-                    let target = fs::read_link(&from)?;
-                    manifest::check_link(&path, &target)?;
-                    return Ok(symlink(&target, &to).map(|()| Kind::Link(target))?);
-                }
-                let hashes = if is_fixed(&metadata) {
-                    fs::hard_link(&from, &to)?;
-                    let known = known.get(&metadata.ino()).filter(|_| metadata.permissions().readonly()).cloned();
-                    known.map_or_else(|| hasher.hashes(File::open(&to)?, io::sink(), size), Ok)?
-                } else {
-                    hasher.hashes(File::open(&from)?, File::create_new(&to)?, size)?
-                };
-                Ok(Kind::File(Content { mode: metadata.mode(), size, hashes }))
-            };
-            let kind = add().with_context(|| format!("making a version of {path:?}"))?;
-            version.entries.push(Entry { path, kind });
+impl Room<'_> {
+    pub fn take(&mut self, bytes: u64) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
         }
-        Ok(version)
-    }
-
-    /// An empty tree, for the caller to fill.
-    pub fn draft(&self, entries: Vec<Entry>) -> io::Result<Version> {
-        Ok(Version { root: tempfile::Builder::new().prefix("version-").tempdir_in(&self.root)?.keep(), entries })
-    }
-
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let (needed, disk) = (ByteSize(bytes), statvfs(&self.root)?);
-        let free = ByteSize((disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64);
+        let (free, used) = if let Some(found) = self.found { found } else { self.measure()? };
+        (self.found, self.taken) = (Some((free, used)), self.taken.saturating_add(bytes));
+        let (needed, free, used) = (ByteSize(self.taken), ByteSize(free), ByteSize(used));
         ensure!(needed <= free, "the disk is full: {needed} more are needed, and {free} are free");
-        if let Some(limit) = self.limit.filter(|_| bytes > 0) {
-            let mut seen = HashSet::new();
-            let files = WalkDir::new(&self.root).into_iter().filter_map(|it| it.ok()?.path().symlink_metadata().ok());
-            let used = ByteSize(files.filter(|it| it.is_file() && seen.insert(it.ino())).map(|it| it.len()).sum());
+        if let Some(limit) = self.store.limit {
             ensure!(
-                used.0.saturating_add(bytes) <= limit.0,
+                used.0.saturating_add(needed.0) <= limit.0,
                 "process.state.maxSize is reached: {needed} more are needed, and {used} of {limit} are in use"
             );
         }
         Ok(())
     }
 
-    /// Whether the processes' directory would gain by an entry with this path: it has nothing there, nor in the way.
-    /// A directory that both have is not lacking.
-    pub fn lacks(&self, path: &Path) -> bool {
-        let found = |path: &Path| self.directory().join(path).symlink_metadata();
-        found(path).is_err_and(|it| it.kind() == ErrorKind::NotFound)
-            && path.ancestors().skip(1).all(|parent| found(parent).ok().is_none_or(|it| it.is_dir()))
-    }
-
-    /// Moves what the processes' directory lacks into it, unless some of that is damaged. Returns whether it gained.
-    pub fn inherit(&self, copy: &Version) -> Result<bool> {
-        let (lacking, mut hasher) =
-            (Vec::from_iter(copy.entries.iter().filter(|it| self.lacks(&it.path))), Hasher::default());
-        for (path, Content { size, hashes, .. }) in lacking.iter().filter_map(|it| Some((&it.path, it.content()?))) {
-            let found = File::open(copy.path(path)).and_then(|file| hasher.hashes(file, io::sink(), *size));
-            ensure!(found.is_ok_and(|found| found == *hashes), "the copy of {path:?} is damaged");
-        }
-        // A directory takes its entries along.
-        for Entry { path, .. } in lacking.iter().filter(|it| self.lacks(&it.path)) {
-            fs::rename(copy.path(path), self.directory().join(path)).with_context(|| format!("moving {path:?}"))?;
-        }
-        Ok(!lacking.is_empty())
-    }
-}
-
-impl Listing {
-    pub fn paths(&self) -> Vec<PathBuf> {
-        self.0.iter().map(|(path, _)| path.clone()).collect()
-    }
-
-    /// Leaves out the files and links that are not `wanted`, which has one answer for each path.
-    pub fn select(self, wanted: &[bool]) -> Self {
-        Self(
-            self.0.into_iter().zip(wanted).filter(|((_, it), wanted)| **wanted || it.is_dir()).map(|it| it.0).collect(),
-        )
+    fn measure(&self) -> Result<(u64, u64)> {
+        let (Store { root, limit, .. }, mut seen) = (self.store, HashSet::new());
+        let disk = statvfs(root)?;
+        let files =
+            limit.iter().flat_map(|_| WalkDir::new(root)).filter_map(|it| it.ok()?.path().symlink_metadata().ok());
+        let used = files.filter(|it| it.is_file() && seen.insert(it.ino())).map(|it| it.len()).sum();
+        Ok(((disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64, used))
     }
 }
 
 impl Version {
-    pub fn path(&self, path: &Path) -> PathBuf {
-        self.root.join(path)
-    }
-
     pub fn files(&self) -> impl Iterator<Item = (&Path, &Content)> {
         self.entries.iter().filter_map(|it| Some((it.path.as_path(), it.content()?)))
     }
 
-    /// It holds only while these inodes are in use.
-    pub fn known(&self) -> Known {
-        let fixed = self.files().filter(|(_, it)| Permissions::from_mode(it.mode).readonly());
-        fixed.filter_map(|(path, it)| Some((self.path(path).metadata().ok()?.ino(), it.hashes.clone()))).collect()
+    /// Each piece once, in the manifest's order, with the first file that has it.
+    pub fn distinct_pieces(&self) -> impl Iterator<Item = (&Path, Key, Range<u64>)> {
+        let mut seen = HashSet::new();
+        let all = self.files().flat_map(|(path, it)| it.pieces().map(move |(key, range)| (path, key, range)));
+        all.filter(move |(_, key, _)| seen.insert(*key))
+    }
+
+    /// Takes over a piece that one of the `earlier` versions has, unless something has touched it. Returns whether this
+    /// one has it now.
+    pub fn share(&mut self, key: Key, earlier: &[Arc<Self>]) -> bool {
+        if !self.pieces.contains_key(&key) {
+            let found = earlier.iter().filter_map(|it| it.pieces.get(&key)).find(|it| it.is_intact());
+            self.pieces.extend(found.map(|piece| (key, piece.clone())));
+        }
+        self.pieces.contains_key(&key)
     }
 }
 
 impl Drop for Version {
-    /// Deleting a large file takes long enough to delay a heartbeat. What is left goes with the store.
+    /// Deleting large files takes long enough to delay a heartbeat. What is left goes with the store.
     fn drop(&mut self) {
-        let root = std::mem::take(&mut self.root);
-        let _ = thread::Builder::new().spawn(|| fs::remove_dir_all(root));
+        let pieces = std::mem::take(&mut self.pieces);
+        if !pieces.is_empty() {
+            let _ = thread::Builder::new().spawn(|| drop(pieces));
+        }
     }
+}
+
+impl Piece {
+    pub fn at(&self, offset: u64) -> Self {
+        Self { offset, ..self.clone() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.blob.path
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.blob.stamp
+    }
+
+    pub fn open(&self) -> io::Result<File> {
+        let mut file = File::open(self.path())?;
+        file.seek(SeekFrom::Start(self.offset))?;
+        Ok(file)
+    }
+
+    fn is_intact(&self) -> bool {
+        self.path().symlink_metadata().is_ok_and(|it| Some(Stamp::of(&it)) == self.stamp())
+    }
+}
+
+impl Drop for Blob {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        Self(file.ino(), file.len(), file.modified().ok())
+    }
+}
+
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode & 0o777 | 0o400))
+}
+
+pub fn has_files(directory: &Path) -> bool {
+    fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_some())
 }

@@ -1,27 +1,28 @@
 //! One copy, over any stream. All of this blocks.
 //!
-//! 1. The sender names its order. For a last copy it lists its paths, and the receiver says which of them it lacks.
-//! 2. The sender gives the manifest. The receiver says which blocks its earlier copy does not have.
+//! 1. The sender names its order. For a pod's last copy it lists its paths, and the receiver says which it lacks.
+//! 2. The sender gives the manifest. The receiver says which pieces its earlier copies do not have.
 //! 3. The sender sends those. The receiver checks each against the manifest, and says that the version is whole.
 //!
 //! Each message is a line of JSON. In place of any answer there may be a refusal, which ends the exchange.
 
 use std::{
-    collections::HashMap,
-    fs::{self, File, Permissions},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
-    os::unix::fs::{PermissionsExt, symlink},
+    io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    manifest::{self, Content, Entry, Hasher, Kind, blocks},
-    store::{Known, Store, Version},
+    manifest::{self, Entry, Hasher, Key},
+    pack::{Listing, Writers},
+    shards::Label,
+    store::{Store, Version},
+    unpack::{Damaged, lacks},
 };
-use crate::protocol::CopyId;
+use crate::protocol::{CopyId, ShardId};
 
 const MESSAGE_BYTES: u64 = 64 << 20;
 
@@ -35,54 +36,70 @@ pub enum Refusal {
     Unfit(String),
 }
 
+/// What an order to copy is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    Pod(CopyId),
+    Shard(ShardId),
+}
+
 #[derive(Serialize, Deserialize)]
-struct Offer {
-    copy: CopyId,
+pub struct Offer {
+    pub subject: Subject,
+    /// Present for a shard.
+    pub label: Option<Label>,
     paths: Vec<PathBuf>,
 }
 
-/// For each file, whether each block is.
-type Needed = Vec<Vec<bool>>;
+/// A piece to be sent: the first file that has it, its key and its length.
+type Needed = (PathBuf, Key, u64);
 
 struct Exchange<S>(BufReader<S>);
 
-pub fn send_version(stream: impl Read + Write, copy: CopyId, version: &Version) -> Result<()> {
+pub fn send_version(
+    stream: impl Read + Write,
+    subject: Subject,
+    label: Option<Label>,
+    version: &Version,
+) -> Result<()> {
     let mut exchange = Exchange(BufReader::new(stream));
-    exchange.ask::<Vec<bool>>(&Offer { copy, paths: Vec::new() })?;
+    exchange.ask::<Vec<bool>>(&Offer { subject, label, paths: Vec::new() })?;
     exchange.send(version)
 }
 
 /// Sends what the receiver's own directory lacks of ours, which nothing writes to any more.
-pub fn send_directory(stream: impl Read + Write, copy: CopyId, store: &Store, known: &Known) -> Result<()> {
+pub fn send_directory(stream: impl Read + Write, copy: CopyId, store: &Store, earlier: &[Arc<Version>]) -> Result<()> {
     let mut exchange = Exchange(BufReader::new(stream));
-    let listing = store.list().map_err(unfit)?;
-    let lacking: Vec<bool> = exchange.ask(&Offer { copy, paths: listing.paths() })?;
-    exchange.send(&store.make_version(listing.select(&lacking), known, true).map_err(unfit)?)
+    let listing = Listing::of(&store.directory(), Writers::Gone).map_err(unfit)?;
+    let lacking: Vec<bool> =
+        exchange.ask(&Offer { subject: Subject::Pod(copy), label: None, paths: listing.paths() })?;
+    exchange.send(&listing.select(&lacking).pack(store, earlier, Writers::Gone).map_err(unfit)?)
 }
 
-/// `keep` is given the version once it is whole, before the sender is told so.
+/// `expect` gives the versions to build on, if the offer is one that was ordered. `keep` is given the version once it is
+/// whole, before the sender is told so.
 pub fn receive(
     stream: impl Read + Write,
-    expected: CopyId,
     store: &Store,
-    earlier: Option<&Version>,
-    keep: impl FnOnce(Version),
+    expect: impl FnOnce(Subject) -> Option<Vec<Arc<Version>>>,
+    keep: impl FnOnce(Offer, Version),
 ) -> Result<()> {
     let mut exchange = Exchange(BufReader::new(stream));
-    let Offer { copy, paths } = exchange.read()?;
-    let lacking = || Vec::from_iter(paths.iter().map(|path| store.lacks(path)));
-    exchange.answer((copy == expected).then(lacking).ok_or(Refusal::Unexpected))?;
+    let offer: Offer = exchange.read()?;
+    let earlier = expect(offer.subject);
+    let lacking = |_| Vec::from_iter(offer.paths.iter().map(|path| lacks(&store.directory(), path)));
+    exchange.answer(earlier.as_ref().map(lacking).ok_or(Refusal::Unexpected))?;
 
-    let prepared = prepare(exchange.read()?, store, earlier);
-    exchange.answer(prepared.as_ref().map(|(_, needed)| needed).map_err(unfit))?;
-    let (version, needed) = prepared?;
+    let prepared = prepare(exchange.read()?, store, &earlier.unwrap_or_default());
+    exchange.answer(prepared.as_ref().map(|(_, wanted)| wanted).map_err(unfit))?;
+    let (mut version, wanted) = prepared?;
 
-    let total = needed_blocks(&version, &needed).flat_map(|(.., blocks)| blocks).map(|(_, it)| it.end - it.start).sum();
-    let mut blocks = (&mut exchange.0).take(total);
-    let filled = fill(&version, &needed, &mut blocks);
+    let needed = needed(&version, &wanted);
+    let mut pieces = (&mut exchange.0).take(needed.iter().map(|(.., length)| length).sum());
+    let filled = fill(&mut version, needed, &mut pieces, store);
     // The sender listens only when it has sent everything.
-    io::copy(&mut blocks, &mut io::sink())?;
-    exchange.answer(filled.map(|()| keep(version)).map_err(unfit))
+    io::copy(&mut pieces, &mut io::sink())?;
+    exchange.answer(filled.map(|()| keep(offer, version)).map_err(unfit))
 }
 
 /// What is said to a caller that has no order.
@@ -92,13 +109,10 @@ pub fn unexpected() -> Vec<u8> {
 
 impl<S: Read + Write> Exchange<S> {
     fn send(&mut self, version: &Version) -> Result<()> {
-        let (needed, mut buffer): (Needed, _) = (self.ask(&version.entries)?, Hasher::default());
-        for (path, _, blocks) in needed_blocks(version, &needed) {
-            let mut file = File::open(version.path(path)).with_context(|| format!("reading {path:?}"))?;
-            for (_, block) in blocks {
-                file.seek(SeekFrom::Start(block.start))?;
-                buffer.each_piece(&mut file, block.end - block.start, |piece| self.0.get_mut().write_all(piece))?;
-            }
+        let (wanted, mut buffer): (Vec<bool>, _) = (self.ask(&version.entries)?, Hasher::default());
+        for (path, key, length) in needed(version, &wanted) {
+            let mut piece = version.pieces[&key].open().with_context(|| format!("reading {path:?}"))?;
+            buffer.each_chunk(&mut piece, length, |bytes| self.0.get_mut().write_all(bytes))?;
         }
         self.0.get_mut().flush()?;
         Ok(self.read::<Result<(), Refusal>>()??)
@@ -136,80 +150,29 @@ fn unfit(error: impl std::borrow::Borrow<anyhow::Error>) -> Refusal {
     Refusal::Unfit(format!("{:#}", error.borrow()))
 }
 
-/// Makes the tree, with all that the earlier copy has of it.
-fn prepare(entries: Vec<Entry>, store: &Store, earlier: Option<&Version>) -> Result<(Version, Needed)> {
+/// Makes the version, with all that the earlier ones have of it. Says of each distinct piece whether it is still wanted.
+fn prepare(entries: Vec<Entry>, store: &Store, earlier: &[Arc<Version>]) -> Result<(Version, Vec<bool>)> {
     manifest::check(&entries)?;
-    let old: HashMap<_, _> =
-        earlier.iter().flat_map(|it| it.files().map(|(path, content)| (path, (it.path(path), content)))).collect();
-    let version = store.draft(entries)?;
-    let changed = version.files().filter(|(path, it)| old.get(path).is_none_or(|(_, old)| old != it));
-    store.check_room(changed.fold(0, |sum, (_, it)| it.size.saturating_add(sum)))?;
-
-    let (mut needed, mut hasher) = (Needed::new(), Hasher::default());
-    for Entry { path, kind } in &version.entries {
-        let (to, old) = (version.path(path), old.get(path.as_path()));
-        let made = match kind {
-            Kind::Directory => fs::create_dir(to),
-            Kind::Link(target) => symlink(target, to),
-            Kind::File(content) => begin_file(&to, content, old, &mut hasher).map(|blocks| needed.push(blocks)),
-        };
-        made.with_context(|| format!("writing {path:?}"))?;
-    }
-    Ok((version, needed))
+    let mut version = Version { entries, pieces: Default::default() };
+    let keys = Vec::from_iter(version.distinct_pieces().map(|(_, key, _)| key));
+    let wanted = Vec::from_iter(keys.into_iter().map(|key| !version.share(key, earlier)));
+    store.room().take(needed(&version, &wanted).iter().fold(0, |sum, (.., length)| length.saturating_add(sum)))?;
+    Ok((version, wanted))
 }
 
-/// Returns which blocks are still needed. A file is given its mode once none is.
-fn begin_file(
-    to: &Path,
-    new: &Content,
-    old: Option<&(PathBuf, &Content)>,
-    hasher: &mut Hasher,
-) -> io::Result<Vec<bool>> {
-    if old.is_some_and(|(from, old)| *old == new && fs::hard_link(from, to).is_ok()) {
-        return Ok(vec![false; new.hashes.len()]);
-    }
-    let (mut file, mut needed) = (File::create_new(to)?, vec![true; new.hashes.len()]);
-    if let Some((mut from, old)) = old.and_then(|(from, old)| Some((File::open(from).ok()?, old))) {
-        for (index, block) in blocks(new.size).enumerate().filter(|(at, _)| old.hashes.get(*at) == new.hashes.get(*at))
-        {
-            from.seek(SeekFrom::Start(block.start))?;
-            file.seek(SeekFrom::Start(block.start))?;
-            needed[index] = hasher.pass(&mut from, &mut file, block.end - block.start).ok() != Some(new.hashes[index]);
-        }
-    }
-    if !needed.contains(&true) {
-        set_mode(&file, new)?;
-    }
-    Ok(needed)
-}
-
-fn fill(version: &Version, needed: &Needed, from: &mut impl Read) -> Result<()> {
+fn fill(version: &mut Version, needed: Vec<Needed>, from: &mut impl Read, store: &Store) -> Result<()> {
     let mut hasher = Hasher::default();
-    for (path, content, blocks) in needed_blocks(version, needed) {
-        let write = || {
-            let mut file = File::options().write(true).open(version.path(path))?;
-            for (index, block) in blocks {
-                file.seek(SeekFrom::Start(block.start))?;
-                let hash = hasher.pass(from, &mut file, block.end - block.start)?;
-                (hash == content.hashes[index]).then_some(()).ok_or_else(|| anyhow!("the copy is damaged"))?;
-            }
-            anyhow::Ok(set_mode(&file, content)?)
-        };
-        write().with_context(|| format!("receiving {path:?}"))?;
+    for (path, key @ (hash, mode), length) in needed {
+        let written = store.write(mode, |file| {
+            ensure!(hasher.pass(from, file, length)? == hash, Damaged);
+            Ok(())
+        });
+        version.pieces.insert(key, written.with_context(|| format!("receiving {path:?}"))?.0);
     }
     Ok(())
 }
 
-fn set_mode(file: &File, content: &Content) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(content.mode & 0o777 | 0o400))
-}
-
-/// The files of which any blocks are needed, each with the numbers and places of those.
-fn needed_blocks<'a>(
-    version: &'a Version,
-    needed: &'a Needed,
-) -> impl Iterator<Item = (&'a Path, &'a Content, impl Iterator<Item = (usize, std::ops::Range<u64>)>)> {
-    version.files().zip(needed).filter(|(_, needed)| needed.contains(&true)).map(|((path, content), needed)| {
-        (path, content, blocks(content.size).enumerate().filter(|(index, _)| needed.get(*index) == Some(&true)))
-    })
+fn needed(version: &Version, wanted: &[bool]) -> Vec<Needed> {
+    let pieces = version.distinct_pieces().zip(wanted).filter(|(_, wanted)| **wanted);
+    pieces.map(|((path, key, range), _)| (Path::to_owned(path), key, range.end - range.start)).collect()
 }

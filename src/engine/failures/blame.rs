@@ -140,8 +140,7 @@ impl Blame {
     /// for good on a bad node, so it waits for longer; a service does not go short of a pod on suspicion alone.
     pub fn last_resort(&self, Joined { settings, members, .. }: Joined) -> (bool, Duration) {
         let present = members.count(Member::is_staying);
-        let is_short = present < settings.min_workers
-            || settings.shard_cap() * (present as usize) < settings.shard_count() as usize;
+        let is_short = present < settings.min_workers || !settings.has_room(present, settings.shard_count() as usize);
         // A volume may be on one node alone.
         let must = is_short || settings.has_volumes;
         if settings.tolerance.on_exceeded == OnExceeded::Fail {

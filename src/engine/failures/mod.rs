@@ -48,7 +48,8 @@ struct Incident {
 
 pub(super) fn failure(worker: WorkerName, report: ProcessFailure, tick: &Tick) -> Failure {
     let ProcessFailure { reason, shard, exit_code, message, .. } = report;
-    Failure { worker, reason, shard, exit_code, message: message.as_deref().map(limits::clip), time: tick.time() }
+    let message = message.as_deref().map(limits::clip);
+    Failure { worker, reason, shard, shard_name: None, exit_code, message, time: tick.time() }
 }
 
 impl Failures {

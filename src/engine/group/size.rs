@@ -5,12 +5,14 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    engine::{Cluster, Stability, Tick, ledger::Member},
+    engine::{Cluster, Settings, Stability, Tick, ledger::Member},
     protocol::{Mode, WorkerState},
 };
 
 #[derive(Default)]
 pub(in crate::engine) struct Sizing {
+    /// How many workers the spec asks for. The settings may want fewer.
+    asked: u32,
     window: Option<Window>,
     resized: Option<Instant>,
     places_held_since: Option<Instant>,
@@ -39,6 +41,21 @@ impl Headcount {
 }
 
 impl Sizing {
+    pub fn new(asked: u32) -> Self {
+        Self { asked, ..Self::default() }
+    }
+
+    pub fn ask_for(&mut self, workers: u32) {
+        self.asked = workers;
+    }
+
+    /// Has the settings want the smallest size with so many workers, if that is less than is asked for.
+    pub fn limit(&self, settings: &mut Settings, needed: Option<u32>) {
+        let needed = needed.map(|it| it.max(settings.min_workers));
+        let size = needed.map(|it| settings.allowed_sizes.range(it..).next().copied().unwrap_or(it));
+        settings.wanted = size.map_or(self.asked, |size| size.min(self.asked));
+    }
+
     pub fn note_resize(&mut self, now: Instant) {
         self.resized = Some(now);
         self.extend_window(now);

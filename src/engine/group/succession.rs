@@ -38,13 +38,14 @@ pub(in crate::engine) fn sort_for_admission(
 }
 
 impl Lineup {
-    /// Makes the line `size` long, taking in the first of the `waiting` as needed.
-    pub fn new(size: u32, mut waiting: Vec<MemberId>, cluster: &Cluster) -> Self {
+    /// Makes the line `size` long, taking in the first of the `waiting` as needed. The `busy` are the last to go.
+    pub fn new(size: u32, mut waiting: Vec<MemberId>, busy: &BTreeSet<MemberId>, cluster: &Cluster) -> Self {
         let Cluster { members, group, settings, .. } = cluster;
         // The highest indexes or ranks go first, which leaves no hole among them. The coordinator is kept to the last.
         let mut kept = members.select(Member::is_active);
         kept.sort_by_cached_key(|id| {
-            (Some(*id) != group.promoted, members[id].rank != Some(0), cluster.index_of(*id), members[id].rank)
+            let rank = members[id].rank;
+            (Some(*id) != group.promoted, !busy.contains(id), rank != Some(0), cluster.index_of(*id), rank)
         });
         let dropped = kept.split_off(kept.len().min(size as usize));
         waiting.truncate(size as usize - kept.len());

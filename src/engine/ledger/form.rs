@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_with::{As, DeserializeAs, SerializeAs};
 
-use crate::protocol::{self as wire, Document, Epoch, Revision, ShardId, Token, WorkerName, is_default};
+use crate::protocol::{self as wire, Document, Epoch, Revision, ShardId, ShardName, Token, WorkerName, is_default};
 
 macro_rules! forms {
     ($($wire:literal => $kind:tt $name:ident $body:tt)*) => {$(
@@ -48,7 +48,7 @@ in_containers! {
     Sharding: wire::Sharding, GlobalState: wire::GlobalState, Failure: wire::Failure, Verdict: wire::Verdict,
     Rescale: wire::Rescale, Capability: wire::Capability, Receipt: super::Receipt,
     CheckpointTrouble: wire::CheckpointTrouble, OperatorLease: wire::OperatorLease, AvoidedNode: wire::AvoidedNode,
-    Peer: wire::Peer
+    Peer: wire::Peer, VersionId: wire::VersionId
 }
 
 fn five() -> u32 {
@@ -61,10 +61,14 @@ fn is_five(number: &u32) -> bool {
 
 forms! {
     "wire::WorkerState" => enum WorkerState { Joining, Active, Leaving, Failed, Spare }
-    "wire::Capability" => enum Capability { Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher, StateDirectory, Streaming }
+    "wire::Capability" => enum Capability {
+        Routing, Load, SelfRenewal, CheckpointFiles, Check, Launcher, StateDirectory, Streaming, Names, Completion,
+        ShardDirectories,
+    }
     "wire::Routing" => struct Routing { key_header: Option<Arc<str>>, #[serde(with = "Protocol")] protocol: wire::Protocol }
     "wire::Protocol" => enum Protocol { Http, H2c }
     "wire::Peer" => struct Peer { port: u16, key: wire::PeerKey }
+    "wire::VersionId" => struct VersionId { token: Token, number: u64, shard: ShardId }
     "wire::CheckpointTrouble" => enum CheckpointTrouble { Unwritable, TooLarge, Unwatched }
     "wire::Mode" => enum Mode { PerWorker, PerRank, PerShard }
     "wire::Readiness" => enum Readiness { Started, Port, Reported }
@@ -73,7 +77,7 @@ forms! {
     "wire::KeyMapping" => enum KeyMapping { Hash, Modulo, Snowflake }
     "wire::RescaleKind" => enum RescaleKind { ScaleUp, ScaleDown, Replace, Restart }
     "wire::ToleranceRule" => enum ToleranceRule {
-        TooManyFailures, TooManyWorkersLost, BelowMinimum, FatalExitCode, Misconfigured, DeadlineExceeded,
+        TooManyFailures, TooManyWorkersLost, BelowMinimum, FatalExitCode, Misconfigured, DeadlineExceeded, ShardsFailed,
     }
     "wire::FailureReason" => enum FailureReason {
         ProcessExited, StartFailed, ContainerEnded, HeartbeatLost, StopTimedOut, LeaseLost, ProgressStalled,
@@ -105,6 +109,10 @@ forms! {
         by_load: bool,
         #[serde(default = "five", skip_serializing_if = "is_five")]
         checkpoint_interval_seconds: u32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        named: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        completes: bool,
     }
     "wire::OperatorLease" => struct OperatorLease { namespace: String, uid: String }
     "wire::AvoidedNode" => struct AvoidedNode { name: String, reason: String, until: Timestamp }
@@ -123,6 +131,8 @@ forms! {
         reason: wire::FailureReason,
         #[serde(skip_serializing_if = "is_default")]
         shard: Option<ShardId>,
+        #[serde(skip_serializing_if = "is_default")]
+        shard_name: Option<ShardName>,
         #[serde(skip_serializing_if = "is_default")]
         exit_code: Option<i32>,
         #[serde(skip_serializing_if = "is_default")]

@@ -76,7 +76,11 @@ impl Grant {
 
     /// Whether the shard should stay where it is, since a move would lose work and the holder is not leaving.
     pub fn holds_back_moves(self, holder: &Member) -> bool {
-        let unsaved = matches!(self.trouble, Some(CheckpointTrouble::TooLarge | CheckpointTrouble::Unwritable));
+        let unsaved = match self.trouble {
+            // It travels in a version of the state directory.
+            Some(CheckpointTrouble::TooLarge) => !holder.keeps_shard_state(),
+            trouble => trouble == Some(CheckpointTrouble::Unwritable),
+        };
         unsaved && self.revoked.is_none() && holder.is_staying()
     }
 

@@ -5,11 +5,13 @@
 
 mod codec;
 mod commit;
+mod copies;
 mod directory;
 mod form;
 mod grant;
 mod pace;
 mod routes;
+mod shard;
 mod slots;
 mod table;
 mod view;
@@ -24,21 +26,26 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
-pub use self::codec::{DecodeError, FORMAT_VERSION};
 use self::slots::{SerialTable, SlotTable};
+pub use self::{
+    codec::{DecodeError, FORMAT_VERSION},
+    shard::Env,
+};
 pub(super) use self::{
     commit::Commit,
+    copies::Copies,
     directory::{Directory, Link, Stage},
     grant::{Grant, Lapsed},
     pace::Pace,
+    shard::{Move, Removed, Shard, Standing},
     slots::{Slot, Slots},
-    table::{DirectoryTable, KeptTable, MemberTable, ShardSet, ShardTable},
+    table::{DirectoryTable, KeptTable, MemberTable, RemovedTable, ShardSet, ShardTable},
     view::View,
 };
 use super::Receipt;
 use crate::protocol::{
-    AvoidedNode, Capability, Checkpoint, Coordinator, Duty, Epoch, Failure, Failures, GlobalState, OperatorLease,
-    PodUid, ProcessSettings, Rescale, Revision, Routing, RunId, Sharding, Verdict, WorkerName, WorkerState, is_default,
+    AvoidedNode, Capability, Coordinator, Duty, Epoch, Failure, Failures, GlobalState, OperatorLease, Peer, PodUid,
+    ProcessSettings, Rescale, Revision, Routing, RunId, Sharding, Verdict, WorkerName, WorkerState, is_default,
 };
 
 /// One write of the ledger.
@@ -80,6 +87,9 @@ pub(super) struct Ledger {
     /// The checkpoints of shards that a lower count has removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: KeptTable,
+    /// What is kept of the names that have been removed, the oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed: RemovedTable,
     /// The spec said `Reset` at the present count already, so that is no request to discard anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset_is_stale: bool,
@@ -169,6 +179,9 @@ pub(super) struct Member {
     pub sidecar: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub peer_port: Option<u16>,
+    /// Where it takes copies of shards' state directories.
+    #[serde(default, skip_serializing_if = "is_default", with = "As::<Option<form::Peer>>")]
+    pub peer: Option<Peer>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attributes: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default", with = "As::<BTreeSet<form::Capability>>")]
@@ -239,29 +252,6 @@ pub(super) enum Cause {
     Process(#[serde(with = "form::Failure")] Failure),
     /// A whole worker failed.
     Worker(#[serde(with = "form::Failure")] Failure),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Shard {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub grant: Option<Grant>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub checkpoint: Option<Checkpoint>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub next: Option<Move>,
-    /// Until the next grant.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub lapsed: Option<Lapsed>,
-    /// Likewise: the index of the worker whose volumes it last ran on.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub home: Option<u32>,
-}
-
-/// Lasts from the order to prepare until the target has confirmed. The shard's grant shows which step it is at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Move {
-    pub to: MemberId,
-    pub since: Revision,
 }
 
 /// The failures of one rollout's new pods.
@@ -359,6 +349,10 @@ impl Member {
         self.state == WorkerState::Failed
     }
 
+    pub fn keeps_shard_state(&self) -> bool {
+        self.capabilities.contains(&Capability::ShardDirectories)
+    }
+
     /// Its heartbeats are still answered.
     pub fn is_alive(&self) -> bool {
         !self.gone && self.state != WorkerState::Failed
@@ -383,35 +377,5 @@ impl Group {
             term: role.filter(|grant| grant.holder == id && grant.revoked.is_none()).map(|grant| grant.token),
             original: self.original.clone().unwrap_or_default(),
         })
-    }
-}
-
-impl Shard {
-    pub fn is_held_back(&self, members: &MemberTable) -> bool {
-        self.grant.is_some_and(|grant| grant.trouble.is_some() && grant.holds_back_moves(&members[&grant.holder]))
-    }
-
-    /// The holder, unless it has been told to stop.
-    pub fn keeper(&self) -> Option<MemberId> {
-        self.grant.filter(|grant| grant.revoked.is_none()).map(|grant| grant.holder)
-    }
-
-    /// That holder, if the shard runs steadily.
-    pub fn runner(&self) -> Option<MemberId> {
-        self.keeper().filter(|_| self.grant.is_some_and(|grant| grant.running && !grant.crashing))
-    }
-
-    /// Where it is going, or else where it stays.
-    pub fn destination(&self) -> Option<MemberId> {
-        self.next.map(|next| next.to).or(self.keeper())
-    }
-
-    /// The move, until its target has the grant.
-    pub fn incoming(&self) -> Option<Move> {
-        self.next.filter(|next| self.grant.is_none_or(|grant| grant.holder != next.to))
-    }
-
-    pub fn revoke(&mut self, revision: Revision) {
-        self.grant = self.grant.map(|grant| grant.revoke(revision));
     }
 }

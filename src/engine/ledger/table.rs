@@ -9,10 +9,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Directory, Member, MemberId, Shard};
+use super::{Directory, Member, MemberId, Removed, Shard, Standing};
 use crate::{
     engine::Map,
-    protocol::{Checkpoint, ShardId},
+    protocol::{Checkpoint, ShardId, ShardRef},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,7 @@ pub(in crate::engine) struct Table<T: Eq>(Arc<T>);
 pub(in crate::engine) type MemberTable = Table<Map<MemberId, Member>>;
 pub(in crate::engine) type ShardTable = Table<Vec<Shard>>;
 pub(in crate::engine) type KeptTable = Table<BTreeMap<ShardId, Checkpoint>>;
+pub(in crate::engine) type RemovedTable = Table<Vec<Removed>>;
 pub(in crate::engine) type DirectoryTable = Table<BTreeMap<MemberId, Directory>>;
 pub(in crate::engine) type ShardSet = Table<BTreeSet<ShardId>>;
 
@@ -59,7 +60,24 @@ impl ShardTable {
     }
 
     pub fn find(&self, shard: ShardId) -> Option<&Shard> {
-        self.get(shard.0 as usize)
+        self.get(shard.0 as usize).filter(|it| it.standing != Standing::Vacant)
+    }
+
+    pub fn resolve(&self, shard: &ShardRef) -> Option<ShardId> {
+        match shard {
+            ShardRef::Number(number) => self.find(*number).map(|_| *number),
+            ShardRef::Name(name) => self.numbered().find(|(_, it)| it.name.as_ref() == Some(name)).map(|it| it.0),
+        }
+    }
+
+    /// The numbers that are in use.
+    pub fn existing(&self) -> impl Iterator<Item = (ShardId, &Shard)> {
+        self.numbered().filter(|(_, it)| it.standing != Standing::Vacant)
+    }
+
+    /// For going through some shards while changing them. The table is copied only if there are any.
+    pub fn select(&self, wanted: impl Fn(ShardId, &Shard) -> bool) -> Vec<ShardId> {
+        self.numbered().filter(|(number, it)| wanted(*number, it)).map(|it| it.0).collect()
     }
 
     pub fn edit(&mut self, shard: ShardId) -> &mut Shard {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Ledger, Member, MemberId, Outcome, Record, Run, routes::Changes};
+use super::{Ledger, Link, Member, MemberId, Outcome, Record, Run, routes::Changes};
 use crate::{
     engine::Map,
     protocol::{
-        Assignment, Duty, Grant, GroupState, PodUid, Preparation, Problem, Revision, Routes, RunId, is_default,
+        Assignment, Grant, GroupState, Mode, PodUid, Preparation, PrepareOrder, Problem, Revision, Routes, RunId,
+        is_default,
     },
 };
 
@@ -107,15 +108,33 @@ fn assignments(ledger: &Ledger) -> Map<MemberId, Assignment> {
         all.entry(*id).and_modify(|assignment| assignment.position = Some(position));
     }
     for (duty, grant) in ledger.grants() {
-        let checkpoint = match duty {
-            Duty::Shard(shard) if !grant.running => ledger.shards[shard.0 as usize].checkpoint.clone(),
-            _ => None,
+        let shard = Option::from(duty).and_then(|shard| ledger.shards.find(shard));
+        let starting = shard.filter(|_| !grant.running);
+        let granted = Grant {
+            duty,
+            token: grant.token,
+            revoked: grant.revoked.is_some(),
+            checkpoint: starting.and_then(|it| it.checkpoint.clone()),
+            name: shard.and_then(|it| it.name.clone()),
+            env: starting.and_then(|it| Some(it.env.as_ref()?.variables.clone())).unwrap_or_default(),
         };
-        let granted = Grant { duty, token: grant.token, revoked: grant.revoked.is_some(), checkpoint };
         all.entry(grant.holder).and_modify(|assignment| assignment.grants.push(granted));
     }
-    for (shard, next) in ledger.shards.numbered().filter_map(|(id, shard)| Some((id, shard.incoming()?))) {
-        all.entry(next.to).and_modify(|assignment| assignment.prepare.push(Preparation { shard, since: next.since }));
+    for (number, shard) in ledger.shards.numbered() {
+        let target = shard.incoming().filter(|it| !it.copying).map(|it| Link { to: it.to, since: it.since });
+        let standby = shard.standby.filter(|it| shard.is_open() && target.is_none_or(|target| target.to != it.to));
+        for link in target.into_iter().chain(standby) {
+            let order = PrepareOrder {
+                preparation: Preparation { shard: number, since: link.since },
+                name: shard.name.clone(),
+                checkpoint: shard.checkpoint.clone().filter(|_| ledger.process.mode == Mode::PerWorker),
+                standby: Some(link) == standby,
+            };
+            all.entry(link.to).and_modify(|assignment| assignment.prepare.push(order));
+        }
+        for (id, orders) in ledger.shard_orders(number, shard) {
+            all.entry(id).and_modify(|assignment| assignment.shard_directories.push(orders));
+        }
     }
     for (id, orders) in ledger.directory_orders().into_iter().filter(|(_, orders)| !is_default(orders)) {
         all.entry(id).and_modify(|assignment| assignment.directories = Some(orders.into()));

@@ -11,7 +11,7 @@ use super::{Departure, Members};
 use crate::{
     engine::{Leases, MemberId, Settings, Tick, authority::padded, leases::countdown, ledger::MemberTable},
     mutant::Mutant,
-    protocol::{FailureReason, Heartbeat, OnLeaseLoss, Revision, WorkerState},
+    protocol::{FailureReason, Heartbeat, OnLeaseLoss, Peer, Revision, WorkerState},
 };
 
 /// Several heartbeats, even where they are held for longest.
@@ -130,6 +130,12 @@ impl Members {
     pub fn set_peer_port(&mut self, id: MemberId, port: Option<u16>, tick: &mut Tick) {
         if self[&id].peer_port != port {
             tick.set(&mut self.table[&id].peer_port, port);
+        }
+    }
+
+    pub fn set_peer(&mut self, id: MemberId, peer: Option<&Peer>, tick: &mut Tick) {
+        if peer.is_some() && self[&id].peer.as_ref() != peer {
+            tick.set(&mut self.table[&id].peer, peer.cloned());
         }
     }
 

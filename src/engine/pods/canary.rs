@@ -57,7 +57,7 @@ impl Rollout {
         let new = members.select(Member::is_waiting).into_iter().filter(|id| !cluster.is_outdated(*id));
         let others_suffice = || {
             let others = settings.size_for(members.count(Member::is_active));
-            others >= settings.min_workers && settings.shard_cap() * others as usize >= shards.len()
+            others >= settings.min_workers && settings.has_room(others, shards.iter().filter(|it| it.is_open()).count())
         };
         let must_wait = |new: &BTreeSet<_>| {
             !new.is_empty() && !self.is_proven() && !settings.has_volumes && !cluster.old_workers().is_empty()
@@ -133,7 +133,7 @@ impl Rollout {
             let is_settled = |(number, shard): (ShardId, &Shard)| {
                 let on_old_pod = shard.keeper().is_some_and(|id| members[&id].is_active() && cluster.is_outdated(id));
                 let runs = on_old_pod || shard.grant.is_none() || shard.state(members) == ShardState::Active;
-                (runs || cluster.blame.is_failing(number)) && shard.next.is_none()
+                (runs || settings.completes() || cluster.blame.is_failing(number)) && shard.next.is_none()
             };
             active.len() as u32 >= settings.full_size()
                 && active.iter().all(is_sound)
@@ -162,6 +162,11 @@ impl Rollout {
                 *setback = Some(format!("{} is not ready after {} s", members[&id].worker, timeout.as_secs()));
             }
         }
+    }
+
+    /// A shard has succeeded on a canary. One that ends sooner than a trial could pass none.
+    pub fn note_success(&mut self) {
+        self.attempt.iter_mut().for_each(|attempt| attempt.proven = true);
     }
 
     fn is_proven(&self) -> bool {

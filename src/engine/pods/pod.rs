@@ -26,6 +26,8 @@ pub struct Pod {
     pub address: Option<String>,
     /// Absent until it is scheduled, and for a driver that has no nodes.
     pub node: Option<String>,
+    /// Its node's zone, if the pod is labelled with it.
+    pub zone: Option<String>,
     /// The nodes that it was told to keep off.
     pub avoids: BTreeSet<String>,
     /// The init container that runs.

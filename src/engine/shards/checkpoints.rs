@@ -90,7 +90,13 @@ impl Shards {
     }
 
     /// The latest grant of a shard, in force or lapsed, if it is this one.
-    fn last_grant(&mut self, pod: &PodUid, shard: ShardId, token: Token, members: &MemberTable) -> Option<&mut Grant> {
+    pub(super) fn last_grant(
+        &mut self,
+        pod: &PodUid,
+        shard: ShardId,
+        token: Token,
+        members: &MemberTable,
+    ) -> Option<&mut Grant> {
         let shard = self.table.get_mut(shard.0 as usize)?;
         let lapsed = shard.lapsed.as_mut().filter(|_| !Mutant::RefuseLateCheckpoints.is_on());
         let (holder, grant) = match &mut shard.grant {

@@ -75,7 +75,7 @@ impl Drain {
 }
 
 /// Whether the group is short of a worker whose pod is on its way.
-fn expects_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
+pub(super) fn expects_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
     let fit = members.select(Member::is_active).into_iter().filter(|id| cluster.is_fit(*id)).count();
     settings.size_for(cluster.coming_pods().max(members.count(Member::is_staying))) as usize > fit
 }

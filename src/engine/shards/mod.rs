@@ -1,32 +1,40 @@
 //! Shards: who holds each, and what their holders report and store.
 
+mod affinity;
 mod checkpoints;
+mod completion;
 mod crashes;
+mod directories;
 mod drain;
 mod homes;
 mod load;
 mod moves;
+mod names;
 mod permits;
 pub mod placement;
 mod rebalancing;
 mod resharding;
 mod scheduling;
+mod standbys;
 mod start_deadlines;
 
 use std::{collections::BTreeSet, time::Duration};
 
 use foldhash::HashMap;
 
+pub(super) use self::{completion::Attempt, moves::Missed, permits::counts as permit_counts};
 use self::{
-    crashes::Crashes, drain::Drain, homes::Homes, load::Loads, moves::Moves, permits::Permits, resharding::Resharder,
-    scheduling::Scheduler, start_deadlines::StartDeadlines,
+    completion::Retries, crashes::Crashes, directories::Directories, drain::Drain, homes::Homes, load::Loads,
+    moves::Moves, names::Names, permits::Permits, resharding::Resharder, scheduling::Scheduler,
+    start_deadlines::StartDeadlines,
 };
-pub(super) use self::{moves::Missed, permits::counts as permit_counts};
 use super::{
     Cluster, MemberId, Note, Rollout, Settings, Tick,
-    ledger::{Grant, Ledger, MemberTable, ShardTable},
+    ledger::{Grant, Ledger, Member, MemberTable, ShardTable},
 };
-use crate::protocol::{Assignment, Code, Duty, Heartbeat, Permit, Problem, Revision, ShardId, TakePermit, Vitals};
+use crate::protocol::{
+    Assignment, Code, Duty, Heartbeat, Permit, Problem, Revision, ShardDirectoryReport, ShardId, TakePermit, Vitals,
+};
 
 pub(super) struct Shards {
     table: ShardTable,
@@ -39,14 +47,19 @@ pub(super) struct Shards {
     starts: StartDeadlines,
     homes: Homes,
     resharder: Resharder,
+    names: Names,
+    retries: Retries,
+    directories: Directories,
 }
 
 impl Shards {
-    pub fn open(ledger: &Ledger, tick: &Tick) -> Self {
-        let (moves, scheduler, drain, loads, crashes, starts, homes) = Default::default();
+    pub fn open(ledger: &Ledger, settings: &Settings, tick: &Tick) -> Self {
+        let mut table = ledger.shards.clone();
+        names::follow_env(&mut table, &settings.shard_list, tick);
+        let (moves, scheduler, drain, loads, crashes, starts, homes, retries, directories) = Default::default();
         let (permits, resharder) = (Permits::open(ledger, tick.now), Resharder::open(ledger));
         Self {
-            table: ledger.shards.clone(),
+            table,
             moves,
             scheduler,
             drain,
@@ -56,6 +69,9 @@ impl Shards {
             starts,
             homes,
             resharder,
+            names: Names::open(ledger),
+            retries,
+            directories,
         }
     }
 
@@ -63,6 +79,7 @@ impl Shards {
         ledger.shards = self.table.clone();
         self.permits.store(ledger);
         self.resharder.store(ledger);
+        self.names.store(ledger);
     }
 
     pub fn table(&self) -> &ShardTable {
@@ -77,9 +94,21 @@ impl Shards {
         self.permits.is_at_reserve(settings)
     }
 
-    /// Why the shards go on under another count than the spec's.
-    pub fn refused_count(&self, settings: &Settings) -> Option<Note> {
-        self.resharder.plan(&self.table, settings).err()
+    /// Why the shards go on under another count, or other names, than the spec's.
+    pub fn refusal(&self, settings: &Settings) -> Option<Note> {
+        match settings.shard_list.names {
+            Some(_) => self.names.refusal(),
+            None => self.resharder.plan(&self.table, settings).err(),
+        }
+    }
+
+    /// The waiting members that hold a shard, or have state that no member of the group has yet.
+    pub fn serving(&self, members: &MemberTable) -> BTreeSet<MemberId> {
+        let waiting = members.select(Member::is_waiting);
+        let has_heirs = !waiting.is_empty() && members.count(Member::is_active) > 0;
+        let stranded = self.table.iter().take_while(|_| has_heirs).filter(|it| directories::is_stranded(it, members));
+        let sources = stranded.flat_map(|it| it.sources()).filter(|id| waiting.binary_search(id).is_ok());
+        self.table.keepers(waiting.clone()).into_iter().chain(sources).collect()
     }
 
     pub fn note_crash(&mut self, shard: ShardId, holder: MemberId, tick: &mut Tick) {
@@ -113,11 +142,17 @@ impl Shards {
         id: MemberId,
         heartbeat: &Heartbeat,
         told: &Assignment,
-        members: &MemberTable,
+        Cluster { members, settings, .. }: &Cluster,
         tick: &mut Tick,
-    ) {
+    ) -> Vec<Attempt> {
         self.take_troubles(&heartbeat.unstorable, told, tick);
         self.store_final_checkpoints(&members[&id].pod_uid, &heartbeat.checkpoints, members, tick);
+        let nothing = ShardDirectoryReport::default();
+        let report = heartbeat.shard_directories.as_deref().filter(|_| members[&id].keeps_shard_state());
+        let report = report.unwrap_or(&nothing);
+        self.directories.take_report(&mut self.table, id, report, told, tick);
+        self.directories.take_refusals(&mut self.table, id, &report.refusals, members, tick);
+        let attempts = self.take_endings(&members[&id].pod_uid, &heartbeat.ended, members, settings, tick);
         let held: HashMap<_, _> = heartbeat.holding.iter().map(|it| ((it.duty, it.token), it.starting)).collect();
         for granted in &told.grants {
             let Duty::Shard(shard) = granted.duty else { continue };
@@ -134,6 +169,7 @@ impl Shards {
         if let Some(load) = &heartbeat.load {
             self.loads.take(id, load, told, tick.now);
         }
+        attempts
     }
 
     /// Returns the revision that counts the permit, if one is given.
@@ -164,10 +200,15 @@ impl Shards {
             shard.home = cluster.settings.has_volumes.then(|| cluster.index_of(grant.holder)).flatten();
         }
         self.homes.follow(&self.table, cluster, tick);
-        self.resharder.follow(&mut self.table, &cluster.settings, tick);
+        if !cluster.group.has_ended() {
+            self.follow_spec(&cluster.settings, tick);
+        }
+        self.retries.follow(tick);
         self.crashes.follow(&mut self.table, tick);
         let canaries: BTreeSet<_> = rollout.pairs(&self.table, cluster, tick).iter().map(|pair| pair.new).collect();
-        let missed = self.moves.follow(&mut self.table, &canaries, cluster, tick);
+        let mut missed = self.directories.follow(&mut self.table, cluster, tick);
+        missed.retain(|it| cluster.members.contains_key(&it.target));
+        missed.extend(self.moves.follow(&mut self.table, &canaries, cluster, tick));
         for Missed { shard, target, .. } in &missed {
             let avoided = (!rollout.is_on_trial(*target, cluster)).then_some(*target);
             self.scheduler.note_missed(*shard, avoided, &cluster.settings, tick.now);
@@ -175,7 +216,24 @@ impl Shards {
         missed
     }
 
+    fn follow_spec(&mut self, settings: &Settings, tick: &mut Tick) {
+        match &settings.shard_list.names {
+            Some(names) => self.names.follow(&mut self.table, names, tick),
+            None => self.resharder.follow(&mut self.table, settings, tick),
+        }
+        if !settings.completes() {
+            completion::reopen(&mut self.table);
+        }
+        names::follow_env(&mut self.table, &settings.shard_list, tick);
+        names::follow_pauses(&mut self.table, &settings.shard_list, tick);
+    }
+
+    pub fn choose_standbys(&mut self, cluster: &Cluster, tick: &Tick) {
+        standbys::follow(&mut self.table, cluster, tick);
+    }
+
     pub fn forget(&mut self, id: MemberId) {
+        self.directories.forget(id);
         self.scheduler.forget(id);
         self.loads.forget(id);
     }
@@ -185,6 +243,6 @@ pub(super) fn no_permits() -> Problem {
     Code::NotFound.because("the spec has no shards.startPermits")
 }
 
-pub(super) fn no_such(shard: ShardId) -> Problem {
+pub(super) fn no_such(shard: impl std::fmt::Display) -> Problem {
     Code::NotFound.because(format!("there is no shard {shard}"))
 }

@@ -1,4 +1,4 @@
-//! The one executor of moves: the target prepares, the source is revoked and releases, the target is granted and
+//! The one executor of moves: any state is copied ahead, the target prepares, the source is revoked and releases, the target is granted and
 //! confirms.
 //!
 //! A move only says where a shard should go next. Who may act on it is the grant's business alone, so a move can be
@@ -13,7 +13,7 @@ use std::{
 use crate::{
     engine::{
         Cluster, Map, MemberId, Tick,
-        ledger::{Grant, Move, Shard, ShardTable},
+        ledger::{Grant, MemberTable, Move, Shard, ShardTable},
     },
     protocol::{Assignment, Event, Heartbeat, Mode, Revision, ShardId},
 };
@@ -45,11 +45,12 @@ pub(super) enum Pace {
     InTurn,
 }
 
-/// A move that was dropped because its target let a deadline pass.
+/// A move that was dropped because of its target.
 pub(in crate::engine) struct Missed {
     pub shard: ShardId,
     pub target: MemberId,
-    pub step: &'static str,
+    /// That whose deadline it let pass. Absent if the shard's state could not be copied to it.
+    pub step: Option<&'static str>,
 }
 
 impl Moves {
@@ -60,13 +61,23 @@ impl Moves {
     /// Gives a free shard to its holder.
     pub fn grant(table: &mut ShardTable, shard: ShardId, to: MemberId, cluster: &Cluster, tick: &mut Tick) {
         let free = table.edit(shard);
-        (free.lapsed, free.home) = (None, None);
-        let grant = *table.edit(shard).grant.insert(Grant::new(to, tick.revision()));
+        (free.lapsed, free.home, free.failed_on) = (None, None, None);
+        let grant = *free.grant.insert(Grant::new(to, tick.revision()));
+        free.next.iter_mut().for_each(|next| next.copying = false);
+        free.copies.iter_mut().for_each(|copies| copies.token = grant.token);
         tick.announce(Event::ShardGranted { shard, worker: cluster.members[&to].worker.clone(), token: grant.token });
     }
 
     pub fn begin(table: &mut ShardTable, shard: ShardId, to: MemberId, tick: &Tick) {
-        table.edit(shard).next = Some(Move { to, since: tick.revision() });
+        let shard = table.edit(shard);
+        let copying = shard.copies.is_some() && shard.keeper() != Some(to) && !shard.awaits_state();
+        shard.next = Some(Move { to, since: tick.revision(), copying });
+    }
+
+    /// Whether a move that is not forced would lose work.
+    pub fn would_lose(shard: &Shard, to: MemberId, members: &MemberTable) -> bool {
+        let is_staying = shard.keeper().is_some_and(|id| members[&id].is_staying());
+        shard.is_held_back(members) || (shard.copies.is_some() && is_staying && !members[&to].keeps_shard_state())
     }
 
     pub fn count_turns(&mut self, table: &ShardTable, most: usize) {
@@ -89,7 +100,7 @@ impl Moves {
         };
         let has_turn = pace == Pace::AtOnce || (self.turns > 0 && !last.is_some_and(&mut is_starting));
         let Shard { grant: Some(grant), next: None, .. } = table[shard.0 as usize] else { return };
-        if table[shard.0 as usize].is_held_back(&cluster.members) {
+        if Self::would_lose(&table[shard.0 as usize], to, &cluster.members) {
             return;
         }
         if !grant.running {
@@ -112,8 +123,9 @@ impl Moves {
         tick: &mut Tick,
     ) {
         let preparing = BTreeSet::from_iter(&heartbeat.preparing);
-        for order in told.prepare.iter().filter(|it| heartbeat.revision >= it.since && !preparing.contains(&it.shard)) {
-            let ordered = Some(Move { to: id, since: order.since });
+        let orders = told.prepare.iter().map(|it| it.preparation);
+        for order in orders.filter(|it| heartbeat.revision >= it.since && !preparing.contains(&it.shard)) {
+            let ordered = Some(Move { to: id, since: order.since, copying: false });
             if table.find(order.shard).is_some_and(|it| it.incoming() == ordered && it.keeper().is_some()) {
                 table.edit(order.shard).revoke(tick.revision());
                 tick.repeat();
@@ -136,7 +148,7 @@ impl Moves {
         };
         self.last_sent.retain(|_, (_, at)| now < *at + HEAD_START);
         let mut missed = Vec::new();
-        for (shard, Move { to, since }, grant) in moves {
+        for (shard, Move { to, since, copying }, grant) in moves {
             let began = keep(&mut self.began, &began, (shard, since));
             if grant.is_some_and(|grant| grant.holder == to && grant.running) {
                 self.times.push(now - began);
@@ -147,12 +159,21 @@ impl Moves {
                     Self::grant(table, shard, to, cluster, tick);
                     Some(tick.revision())
                 }
+                Some(it) if it.holder == to && it.revoked.is_none() && table[shard.0 as usize].awaits_state() => {
+                    continue;
+                }
                 Some(it) if it.holder == to => {
                     let is_awaited = !it.running && it.revoked.is_none() && !cluster.blame.is_failing(shard);
                     is_awaited.then_some(Revision(it.token.0))
                 }
                 Some(it) if it.revoked.is_some() => continue,
                 Some(it) if it.holds_back_moves(&cluster.members[&it.holder]) => None,
+                Some(_) if copying && !cluster.members[&to].keeps_shard_state() => {
+                    table.edit(shard).next = Some(Move { to, since: tick.revision(), copying: false });
+                    Some(tick.revision())
+                }
+                // A copy takes as long as it takes, and its sender says if it fails.
+                Some(it) if copying && [it.holder, to].iter().all(|id| cluster.members[id].peer.is_some()) => continue,
                 Some(_) => Some(since),
             };
             if let Some(step) = step {
@@ -164,7 +185,7 @@ impl Moves {
                 if granted {
                     table.edit(shard).revoke(tick.revision());
                 }
-                missed.push(Missed { shard, target: to, step: if granted { "start" } else { "prepare" } });
+                missed.push(Missed { shard, target: to, step: Some(if granted { "start" } else { "prepare" }) });
             }
             table.edit(shard).next = None;
         }

@@ -23,6 +23,12 @@ pub enum Place {
     Pinned,
 }
 
+impl Place {
+    pub fn worker(&self) -> Option<MemberId> {
+        if let Self::At(worker) | Self::Bound(worker) = self { Some(*worker) } else { None }
+    }
+}
+
 #[derive(Default)]
 pub struct Plan {
     pub grant: Vec<(ShardId, MemberId)>,

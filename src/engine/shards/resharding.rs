@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, iter, mem};
 
+use super::directories::tell_loss;
 use crate::{
     engine::{
         Note, Settings, ShardSettings, Tick,
@@ -36,13 +37,15 @@ impl Resharder {
     /// How the table gets the count that the spec asks for, if it has another, or why it does not.
     pub fn plan(&self, table: &ShardTable, settings: &Settings) -> Result<Option<Resharding>, Note> {
         let (from, to) = (table.len(), settings.shard_count() as usize);
-        if from == to {
+        if table.iter().any(|shard| shard.name.is_some()) {
+            return Err(refusal("the ledger has shards with names: give shards.names in place of count"));
+        } else if from == to {
             return Ok(None);
         }
         if let Some((_, refusal)) = self.abandoned.as_ref().filter(|(asked, _)| *asked == settings.shards) {
             return Err(refusal.clone());
         }
-        let refusal = |why| Note::new("ReshardingRefused", format!("the ledger has {from} shards, not {to}: {why}"));
+        let refusal = |why| refusal(format!("the ledger has {from} shards, not {to}: {why}"));
         // With no shards there is nothing to lose, and without `shards` nowhere to ask for a loss.
         let how =
             settings.shards.filter(|_| from + self.kept.len() > 0).map_or(Some(Resharding::Keep), |it| it.resharding);
@@ -72,10 +75,7 @@ impl Resharder {
             }
             Ok(Some(how)) => {
                 let first = if how == Resharding::Keep { to } else { 0 };
-                for shard in table.iter_mut().skip(first) {
-                    shard.revoke(tick.revision());
-                    shard.next = None;
-                }
+                table.iter_mut().skip(first).for_each(|shard| shard.stop(tick.revision()));
                 match table.iter().skip(first).all(|shard| shard.grant.is_none()) {
                     true => self.change(table, how, to, tick),
                     false => self.stopping_from = Some(first),
@@ -94,6 +94,8 @@ impl Resharder {
         let mut returning = mem::replace(&mut *self.kept, beyond);
         match how {
             Resharding::Keep => {
+                let with_state = table.numbered().skip(to).filter(|(_, it)| it.newest_version().is_some());
+                tell_loss(with_state.map(|it| it.0), "a lower shards.count has removed it", tick);
                 self.kept
                     .extend(checkpoints(table).filter(|(id, _)| id.0 as usize >= to).map(|(id, it)| (id, it.clone())));
                 let added = (table.len() as u32..to as u32).map(|id| returning.remove(&ShardId(id)));
@@ -102,7 +104,13 @@ impl Resharder {
             }
             Resharding::Split => {
                 let parents = table.iter().cycle().take(to);
-                **table = parents.map(|it| Shard { checkpoint: it.checkpoint.clone(), ..Shard::default() }).collect();
+                let child = |Shard { checkpoint, copies, standing, .. }| Shard {
+                    checkpoint,
+                    copies,
+                    standing,
+                    ..Shard::default()
+                };
+                **table = parents.cloned().map(child).collect();
             }
             Resharding::Reset => {
                 (**table, *self.kept) = (iter::repeat_n(Shard::default(), to).collect(), BTreeMap::new())
@@ -124,6 +132,10 @@ impl Resharder {
         let limit = limits::ALL_CHECKPOINT_BYTES;
         (bytes > limit).then(|| format!("the removed shards' checkpoints have {bytes} bytes, and {limit} can be kept"))
     }
+}
+
+pub(super) fn refusal(why: impl AsRef<str>) -> Note {
+    Note::new("ReshardingRefused", why)
 }
 
 fn checkpoints(table: &ShardTable) -> impl Iterator<Item = (ShardId, &Checkpoint)> {

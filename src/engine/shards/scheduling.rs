@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Shards,
+    Shards, affinity,
     moves::{Moves, Pace},
     placement::{self, Place, Plan},
     rebalancing::{self, Burden},
@@ -17,7 +17,7 @@ use crate::{
         ledger::{Member, Shard},
         pods::Pair,
     },
-    protocol::{ShardId, WorkerName},
+    protocol::{ShardId, ShardRef, WorkerName},
 };
 
 /// However short the cooldown, the shard must get back to a worker that can run it.
@@ -85,7 +85,7 @@ impl Shards {
         let pairs = rollout.pairs(&self.table, cluster, tick);
         let lingering = self.drain.lingering(&self.table, cluster, tick);
         let (mut places, takers) = self.takers(&pairs, &lingering, cluster, tick);
-        self.send_home(&mut places, &takers, cluster, tick);
+        affinity::grant(&mut self.table, &mut places, &takers, cluster, tick);
         let Plan { grant, drain, balance, short } = placement::plan(&places, &takers, settings.shard_cap());
         // An old pod's share goes to its canary.
         let canaries: BTreeMap<_, _> = pairs.iter().map(|pair| (pair.old, pair.new)).collect();
@@ -93,7 +93,7 @@ impl Shards {
 
         for (shard, to) in grant {
             Moves::grant(&mut self.table, shard, target(to), cluster, tick);
-            if target(to) != to {
+            if target(to) != to && !settings.completes() {
                 // It must show in time that the shard runs.
                 Moves::begin(&mut self.table, shard, target(to), tick);
                 tick.repeat();
@@ -114,7 +114,8 @@ impl Shards {
         for handover in rollout.handovers(&pairs, &self.table, cluster) {
             self.moves.send(&mut self.table, handover, Pace::InTurn, cluster, tick);
         }
-        if !lingering.is_empty() {
+        // A shard that ends frees its place by itself.
+        if !lingering.is_empty() || settings.completes() {
             return;
         }
         let (keepers, newcomers) = (self.table.keepers(Vec::from_iter(short.clone())), &mut self.scheduler.newcomers);
@@ -122,8 +123,15 @@ impl Shards {
         newcomers.extend(short.difference(&keepers));
         let (rolling, by_load) = (rollout.advances(cluster), settings.balance.by == BalanceBy::Load);
         for (shard, to) in balance {
+            // Revoked before it runs, it would only go back to its state or its standby.
+            let it = &self.table[shard.0 as usize];
+            let is_settling =
+                (it.copies.is_some() || settings.has_standbys()) && it.grant.is_some_and(|it| !it.running);
             // Under Load the counts are uneven on purpose.
-            if (!by_load || self.scheduler.newcomers.contains(&to)) && !(rolling && cluster.is_outdated(to)) {
+            if (!by_load || self.scheduler.newcomers.contains(&to))
+                && !(rolling && cluster.is_outdated(to))
+                && !is_settling
+            {
                 self.moves.send(&mut self.table, (shard, to), Pace::InTurn, cluster, tick);
             }
         }
@@ -135,15 +143,17 @@ impl Shards {
     /// Moves a shard as a person has asked, or says why not.
     pub fn move_by_hand(
         &mut self,
-        shard: ShardId,
+        shard: &ShardRef,
         worker: &WorkerName,
         cluster: &Cluster,
         tick: &Tick,
     ) -> Result<(), String> {
-        let stands = self.table.find(shard).ok_or_else(|| match self.table.len() {
+        let number = self.table.resolve(shard).ok_or_else(|| match self.table.len() {
             0 => "the cluster has no shards".into(),
+            _ if cluster.settings.shard_list.names.is_some() => format!("there is no shard {shard}"),
             count => format!("there is no shard {shard}: they are numbered 0 to {}", count - 1),
         })?;
+        let stands = &self.table[number.0 as usize];
         let (to, cap) = (cluster.members.active(worker)?, cluster.settings.shard_cap());
         if stands.destination() == Some(to) {
             return Ok(());
@@ -153,6 +163,8 @@ impl Shards {
             return Err(format!("shard {shard} is moving already"));
         } else if stands.is_held_back(&cluster.members) {
             return Err(format!("the checkpoint of shard {shard} cannot be stored, so a move would lose work"));
+        } else if Moves::would_lose(stands, to, &cluster.members) {
+            return Err(format!("{worker} cannot take the state directory of shard {shard}"));
         } else if !cluster.is_fit(to) {
             return Err(format!("{worker} has not said that it is ready"));
         } else if self.table.iter().filter(|it| it.destination() == Some(to)).count() >= cap {
@@ -160,21 +172,9 @@ impl Shards {
         } else if self.permits.is_at_reserve(&cluster.settings) {
             return Err("start permits are down to the reserve".into());
         }
-        Moves::begin(&mut self.table, shard, to, tick);
-        self.scheduler.placed.insert(shard, Placed { at: tick.now, by_hand: true });
+        Moves::begin(&mut self.table, number, to, tick);
+        self.scheduler.placed.insert(number, Placed { at: tick.now, by_hand: true });
         Ok(())
-    }
-
-    /// Gives the free shards that last ran on a worker's volumes to that worker.
-    fn send_home(&mut self, places: &mut [Place], takers: &[MemberId], cluster: &Cluster, tick: &mut Tick) {
-        let homes = takers.iter().take_while(|_| cluster.settings.has_volumes);
-        let homes: BTreeMap<_, _> = homes.filter_map(|id| Some((cluster.index_of(*id)?, *id))).collect();
-        for (shard, place) in (0..).map(ShardId).zip(places).filter(|(_, place)| **place == Place::Free) {
-            if let Some(&to) = self.table[shard.0 as usize].home.and_then(|index| homes.get(&index)) {
-                Moves::grant(&mut self.table, shard, to, cluster, tick);
-                *place = Place::Bound(to);
-            }
-        }
     }
 
     /// Where each shard stands, and who may be given more. Those that are slow, overloaded or under suspicion come in
@@ -203,7 +203,8 @@ impl Shards {
             let left_out = active.iter().filter(|id| takers.binary_search(id).is_err());
             let pinned: foldhash::HashSet<_> = left_out.chain(lingering).collect();
             let place = |(number, shard): (ShardId, &Shard)| {
-                if self.resharder.is_stopping(number) || self.homes.is_awaited(shard.home) {
+                let is_resting = !shard.is_open() || self.retries.is_resting(number);
+                if is_resting || self.resharder.is_stopping(number) || self.homes.is_awaited(shard.home) {
                     return Place::Pinned;
                 }
                 let Some(id) = shard.destination() else {
@@ -258,7 +259,9 @@ impl Shards {
         for (shard, to) in
             rebalancing::plan(burdens.collect(), resting, balance.max_concurrent_moves, cluster.settings.shard_cap())
         {
-            Moves::begin(&mut self.table, shard, to, tick);
+            if !Moves::would_lose(&self.table[shard.0 as usize], to, &cluster.members) {
+                Moves::begin(&mut self.table, shard, to, tick);
+            }
             self.scheduler.placed.insert(shard, Placed { at: now, by_hand: false });
         }
     }

@@ -18,7 +18,7 @@ impl StartDeadlines {
         self.0.get_mut(shard.0 as usize).map(Option::take);
     }
 
-    /// Revokes the grants that are late, and returns them. A wait for a permit does not count.
+    /// Revokes the grants that are late, and returns them. A wait for a permit or for state does not count.
     pub fn revoke_late(
         &mut self,
         table: &mut ShardTable,
@@ -33,7 +33,9 @@ impl StartDeadlines {
         self.0.resize(table.len(), None);
         let mut late = Vec::new();
         for ((number, shard), start) in table.numbered().zip(&mut self.0) {
-            let Some(grant) = shard.grant.filter(|grant| !grant.running && grant.revoked.is_none()) else {
+            let Some(grant) =
+                shard.grant.filter(|grant| !grant.running && grant.revoked.is_none() && !shard.awaits_state())
+            else {
                 *start = None;
                 continue;
             };

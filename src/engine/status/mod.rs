@@ -1,7 +1,7 @@
 //! What can be read of a cluster: the stored ledger, beside the current spec and what only the leader knows.
 
-mod agents;
 mod roster;
+mod shortfalls;
 mod summary;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -10,10 +10,10 @@ pub use self::{
     roster::{RosterShard, RosterWorker, ShardState},
     summary::{Note, Successor, Summary},
 };
-use super::{Cluster, MemberId, Record, Rollout, Tick, Workload, ledger::View};
+use super::{Cluster, MemberId, Record, Rollout, Tick, Workload, ledger::View, shards::no_such};
 use crate::protocol::{
-    ClusterState, Code, GlobalState, Holder, Problem, Revision, Route, Routes, ShardId, StoredCheckpoint, Vitals,
-    WorkerInfo, is_default,
+    ClusterState, Code, GlobalState, Holder, Problem, Revision, Route, Routes, ShardId, ShardRef, StoredCheckpoint,
+    Vitals, WorkerInfo, is_default, limits,
 };
 
 pub struct Status<'a> {
@@ -72,8 +72,9 @@ impl Status<'_> {
         self.view.ledger().state.clone().ok_or_else(|| Code::NotFound.because("no state has been published"))
     }
 
-    pub fn checkpoint(&self, shard: ShardId) -> Result<StoredCheckpoint, Problem> {
-        let stored = self.view.ledger().shards.find(shard).and_then(|shard| shard.checkpoint.clone());
+    pub fn checkpoint(&self, shard: &ShardRef) -> Result<StoredCheckpoint, Problem> {
+        let shards = &self.view.ledger().shards;
+        let stored = shards.resolve(shard).and_then(|number| shards.find(number)?.checkpoint.clone());
         let checkpoint = stored.ok_or_else(|| Code::NotFound.because(format!("shard {shard} has no checkpoint")))?;
         Ok(StoredCheckpoint { checkpoint })
     }
@@ -82,7 +83,10 @@ impl Status<'_> {
         let ledger = self.view.ledger();
         let shards = self.cluster.settings.shards.filter(|_| !ledger.shards.is_empty());
         let shards = shards.ok_or_else(|| Code::NotFound.because("the cluster has no shards"))?;
-        let shard = shards.key.shard(key, ledger.shards.len() as u32)?;
+        let shard = match self.cluster.settings.shard_list.names {
+            Some(_) => ledger.shards.resolve(&ShardRef::Name(key.into())).ok_or_else(|| no_such(limits::clip(key)))?,
+            None => shards.key.shard(key, ledger.shards.len() as u32)?,
+        };
         let holder = ledger.shards[shard.0 as usize].grant.map(|grant| {
             let member = &ledger.members[&grant.holder];
             let active = grant.running && grant.revoked.is_none();

@@ -9,9 +9,9 @@ use super::Successor;
 use crate::{
     engine::{
         MemberId, Record,
-        ledger::{MemberTable, Shard},
+        ledger::{MemberTable, Shard, Standing},
     },
-    protocol::{ShardId, Token, Vitals, WorkerName, WorkerState, is_default},
+    protocol::{ShardId, ShardName, ShardRef, Token, VersionId, Vitals, WorkerName, WorkerState, is_default},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct RosterWorker {
 #[serde(rename_all = "camelCase")]
 pub struct RosterShard {
     pub shard: ShardId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<ShardName>,
     pub state: ShardState,
     #[serde(default, skip_serializing_if = "is_default")]
     pub worker: Option<WorkerName>,
@@ -49,6 +51,17 @@ pub struct RosterShard {
     pub token: Option<Token>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint_bytes: Option<usize>,
+    /// How many have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standby: Option<WorkerName>,
+    /// The newest of its state directory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<VersionId>,
+    /// The workers that have it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub copies: Vec<WorkerName>,
 }
 
 /// As in [`ShardCounts`](crate::protocol::ShardCounts).
@@ -58,12 +71,20 @@ pub enum ShardState {
     Starting,
     Moving,
     Unowned,
+    Paused,
+    Succeeded,
+    Failed,
 }
 
 impl Shard {
     pub fn state(&self, members: &MemberTable) -> ShardState {
         match self.grant {
-            None => ShardState::Unowned,
+            None => match self.standing {
+                Standing::Open | Standing::Vacant => ShardState::Unowned,
+                Standing::Paused => ShardState::Paused,
+                Standing::Succeeded => ShardState::Succeeded,
+                Standing::Failed => ShardState::Failed,
+            },
             Some(grant) if grant.revoked.is_some() => ShardState::Moving,
             Some(grant) if grant.running && !grant.crashing && !members[&grant.holder].silent => ShardState::Active,
             Some(_) => ShardState::Starting,
@@ -97,15 +118,22 @@ impl Record {
         line.chain(others).map(describe).collect()
     }
 
-    /// Those that a lower count has removed, and whose checkpoints are kept.
-    pub fn removed_shards(&self) -> impl Iterator<Item = ShardId> {
-        self.ledger.kept.keys().copied()
+    /// Those that have been removed, and whose checkpoints are kept.
+    pub fn removed_shards(&self) -> impl Iterator<Item = ShardRef> {
+        let named = self.ledger.removed.iter().filter(|it| it.checkpoint.is_some());
+        self.ledger.kept.keys().copied().map(ShardRef::Number).chain(named.map(|it| ShardRef::Name(it.name.clone())))
     }
 
     pub fn shards(&self) -> Vec<RosterShard> {
         let member = |id| &self.ledger.members[&id];
+        let worker = |id| self.ledger.members.get(&id).map(|it| it.worker.clone());
         let describe = |(id, shard): (ShardId, &Shard)| RosterShard {
             shard: id,
+            name: shard.name.clone(),
+            attempts: shard.attempts,
+            standby: shard.standby.and_then(|it| worker(it.to)),
+            version: shard.newest_version(),
+            copies: shard.sources().filter_map(worker).collect(),
             state: shard.state(&self.ledger.members),
             worker: shard.grant.map(|grant| member(grant.holder).worker.clone()),
             pod: shard.grant.map(|grant| member(grant.holder).pod.clone()),
@@ -113,7 +141,7 @@ impl Record {
             token: shard.grant.map(|grant| grant.token),
             checkpoint_bytes: shard.checkpoint.as_ref().map(|checkpoint| checkpoint.bytes().len()),
         };
-        self.ledger.shards.numbered().map(describe).collect()
+        self.ledger.shards.existing().map(describe).collect()
     }
 }
 

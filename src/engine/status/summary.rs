@@ -44,12 +44,12 @@ pub struct Summary {
     pub pending: Option<Note>,
     /// Why a pod does not start.
     pub trouble: Option<Note>,
-    /// Why a rollout or a change of count does not go on.
+    /// Why a rollout or a change of count or names does not go on.
     pub paused: Option<Note>,
     /// Why some checkpoints are not stored.
     pub unkept: Option<Note>,
-    /// What an agent is too old for.
-    pub outdated: Option<Note>,
+    /// Which setting is not followed.
+    pub unmet: Option<Note>,
     /// Workers are being replaced by new pods.
     pub rolling: bool,
     /// It is suspended only until a queue admits it.
@@ -149,7 +149,7 @@ impl Status<'_> {
             pending: pending.map(|(_, note)| note),
             trouble,
             unkept: self.unkept(),
-            outdated: self.outdated_agent(),
+            unmet: self.unmet(),
             queued: settings.queued,
             rolling: self.outdated_pods(ledger) > 0,
             paused: self.refused_count().or_else(|| self.rollout.paused(self.cluster)).filter(|_| live),
@@ -163,8 +163,9 @@ impl Status<'_> {
         let count = if self.refused_count().is_some() { shards.count } else { settings.shard_count() };
         let starting = ledger.group.floor == 0 && ledger.group.is_idle();
         let waiting = if starting { Phase::Pending } else { Phase::Waiting };
-        let room = settings.shards.and_then(|it| it.max_per_worker).map_or(count, |cap| cap * active);
-        let (stopped, silence) = (shards.count - shards.active, silence(ledger));
+        let (open, silence) = (shards.open(), silence(ledger));
+        // Shards that end take turns, so most of them wait.
+        let stopped = if settings.completes() && shards.active > 0 { 0 } else { open - shards.active };
 
         let (phase, reason, message) = if settings.queued {
             (Phase::Suspended, "Queued", "waiting for the queue to admit the workers".into())
@@ -192,16 +193,20 @@ impl Status<'_> {
                 "Resharding",
                 format!("going from {} to {count} shards, once those that end have stopped", shards.count),
             )
-        } else if room < count {
-            (Phase::Waiting, "ShardsDoNotFit", format!("{active} workers have room for {room} of {count} shards"))
+        } else if !settings.has_room(active, open as usize) {
+            let room = settings.shard_cap() * active as usize;
+            (Phase::Waiting, "ShardsDoNotFit", format!("{active} workers have room for {room} of {open} shards"))
         } else if let Some(silence) = silence {
             return Some((Phase::Waiting, Note::new("WorkerSilent", silence)));
+        } else if let Some((number, it)) = ledger.shards.numbered().find(|(_, it)| stopped > 0 && it.awaits_state()) {
+            (Phase::Rescaling, "CopyingState", format!("waiting for the state directory of shard {}", it.label(number)))
         } else if stopped > 0 {
-            let phase = if stopped > shards.starting { Phase::Rescaling } else { Phase::Running };
+            let phase =
+                if stopped > shards.starting && !settings.completes() { Phase::Rescaling } else { Phase::Running };
             (
                 phase,
                 "ShardsNotRunning",
-                format!("{stopped} of {count} shards are not confirmed as running{}", crash_loop(ledger)),
+                format!("{stopped} of {open} shards are not confirmed as running{}", crash_loop(ledger)),
             )
         } else if ledger.coordinator().is_some_and(|it| it.term.is_none()) {
             (Phase::Rescaling, "CoordinatorChanging", "waiting for the last coordinator to let go".into())
@@ -252,7 +257,7 @@ impl Status<'_> {
     }
 
     fn refused_count(&self) -> Option<Note> {
-        self.workload.shards()?.refused_count(&self.cluster.settings)
+        self.workload.shards()?.refusal(&self.cluster.settings)
     }
 
     fn awaited(&self) -> String {
@@ -292,23 +297,28 @@ fn silence(ledger: &Ledger) -> Option<String> {
 }
 
 fn crash_loop(ledger: &Ledger) -> String {
-    let mut crashing = ledger.grants().filter(|(_, grant)| grant.crashing && grant.revoked.is_none());
-    crashing
-        .next()
-        .map(|(duty, it)| format!("; {duty} keeps crashing on {}", ledger.members[&it.holder].worker))
-        .unwrap_or_default()
+    let crashing = ledger.shards.numbered().find_map(|(number, shard)| {
+        let holder = shard.keeper().filter(|_| shard.grant.is_some_and(|grant| grant.crashing))?;
+        Some(format!("; shard {} keeps crashing on {}", shard.label(number), ledger.members[&holder].worker))
+    });
+    crashing.unwrap_or_default()
 }
 
 fn shard_counts(ledger: &Ledger) -> ShardCounts {
-    let mut counts = ShardCounts { count: ledger.shards.len() as u32, ..ShardCounts::default() };
-    for (number, shard) in ledger.shards.numbered() {
-        counts.failing +=
-            u32::from(ledger.failing.contains(&number) && shard.state(&ledger.members) != ShardState::Active);
+    let mut counts = ShardCounts::default();
+    for (number, shard) in ledger.shards.existing() {
+        counts.count += 1;
+        counts.failing += u32::from(
+            ledger.failing.contains(&number) && shard.is_open() && shard.state(&ledger.members) != ShardState::Active,
+        );
         *match shard.state(&ledger.members) {
             ShardState::Active => &mut counts.active,
             ShardState::Starting => &mut counts.starting,
             ShardState::Moving => &mut counts.moving,
             ShardState::Unowned => &mut counts.unowned,
+            ShardState::Paused => &mut counts.paused,
+            ShardState::Succeeded => &mut counts.succeeded,
+            ShardState::Failed => &mut counts.failed,
         } += 1;
     }
     counts
