@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{Record, RosterShard, RosterWorker},
     protocol::{Event, Mode, Vitals, is_default},
-    resource::{ClusterStatus, ElasticCluster},
+    resource::{ClusterStatus, Completion, ElasticCluster},
 };
 
 /// How many of the latest events an overview has.
@@ -33,6 +33,8 @@ pub struct Overview {
     pub has_template: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cpu_threshold_percent: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completion: Completion,
     /// The id of the directive that stands on the resource.
     #[serde(default, skip_serializing_if = "is_default")]
     pub directive: Option<String>,
@@ -82,6 +84,7 @@ impl Overview {
             wanted_workers: settings.full_size(),
             has_template: cluster.spec.template.is_some(),
             cpu_threshold_percent: settings.shards.map(|_| settings.balance.cpu_threshold_percent),
+            completion: cluster.spec.shards.as_ref().map(|it| it.completion).unwrap_or_default(),
             directive: cluster.submission().map(|it| it.id),
             status,
             has_ledger: record.is_some(),

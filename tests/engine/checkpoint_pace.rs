@@ -42,7 +42,8 @@ fn the_most_shards_are_stored_within_the_interval_and_the_pace_of_writes() {
             if step >= WARM_UP {
                 // Just before a write lands, what is stored is at its oldest.
                 let status = host.engine().unwrap().status().unwrap();
-                let saved = |shard| status.checkpoint(ShardId(shard)).unwrap().checkpoint.bytes()[..4].try_into();
+                let saved =
+                    |shard| status.checkpoint(&ShardId(shard).into()).unwrap().checkpoint.bytes()[..4].try_into();
                 let ages = (0..limits::SHARDS).map(|shard| step - u32::from_be_bytes(saved(shard).unwrap()));
                 (writes, bytes, oldest) = (writes + 1, bytes + size, ages.max().unwrap().max(oldest));
             }

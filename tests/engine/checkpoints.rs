@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use elastic_cluster::{
-    agent::{Part, Request, Session},
+    agent::{DirectoryUse, Part, Request, Session},
     engine::Directive,
     protocol::{Checkpoint, CheckpointTrouble, Code, Duty, Event, Register, ShardId},
 };
@@ -122,7 +122,7 @@ fn an_agent_whose_cluster_is_gone_does_not_wait_out_its_grace() {
     let mut now = start;
     world.in_agent(world.runs[0].pod, |real, at| (std::mem::swap(real, &mut session), now = at).0);
     session.lease.grant_mut(Duty::Shard(ShardId(0))).unwrap().keep(Checkpoint::new("1"));
-    session.lease.stop_using_all();
+    session.lease.stop_using_all(DirectoryUse::Unready);
     session.depart(Default::default(), now);
     let mut refuse_for = |time, code: Code| {
         for _ in 0..time * 10 {
@@ -139,8 +139,8 @@ fn an_agent_whose_cluster_is_gone_does_not_wait_out_its_grace() {
 }
 
 #[test]
-fn a_file_that_is_too_large_is_reported_and_other_shards_move_in_its_place() {
-    let mut world = World::settled(service(1, 4));
+fn a_file_that_is_too_large_is_reported_and_under_an_old_agent_other_shards_move_in_its_place() {
+    let mut world = World::settled_with(service(1, 4), |world| world.old_agents = true);
     outgrow(&mut world, 3);
     let note = world.summary().unkept.unwrap();
     assert_eq!(note.reason, "CheckpointTooLarge");
@@ -150,7 +150,7 @@ fn a_file_that_is_too_large_is_reported_and_other_shards_move_in_its_place() {
     world.edit(json!({"replicas": 2}));
     world.settle();
     assert_eq!((world.runs.len(), world.runs[3].ended), (4 + 2, None));
-    world.submit(Directive::Move { shard: ShardId(3), worker: "demo-1".into() });
+    world.submit(Directive::Move { shard: ShardId(3).into(), worker: "demo-1".into() });
     world.run_for(1.0);
     assert!(world.summary().receipt.unwrap().refusal.unwrap().contains("would lose work"));
 

@@ -68,7 +68,7 @@ fn a_shard_stays_where_it_was_sent_and_another_makes_way() {
     let (began, last) = (world.now, 5);
     let rank = u32::from(holders(&world)[&last] == world.pod_of_rank(0));
     let worker = world.line()[rank as usize].clone();
-    assert_eq!(direct(&mut world, Directive::Move { shard: ShardId(last), worker }), None);
+    assert_eq!(direct(&mut world, Directive::Move { shard: ShardId(last).into(), worker }), None);
     world.settle();
     assert_eq!(holders(&world)[&last], world.pod_of_rank(rank));
     assert_eq!((loads(&world), moves_since(&world, began).len()), (vec![3, 3], 2));
@@ -93,7 +93,7 @@ fn a_move_that_is_asked_for_during_a_takeover_is_not_refused_for_want_of_news() 
     for worker in ["demo-1", "demo-0"].repeat(6) {
         let leader = world.leader().unwrap();
         world.stop_replica(leader);
-        let id = world.submit(Directive::Move { shard: ShardId(0), worker: worker.into() });
+        let id = world.submit(Directive::Move { shard: ShardId(0).into(), worker: worker.into() });
         let receipt = |world: &World| world.try_summary()?.receipt.filter(|it| it.id == id);
         world.run_until("it has a receipt", |world| receipt(world).is_some());
         assert_eq!(receipt(&world).unwrap().refusal, None);
@@ -121,7 +121,7 @@ fn a_refusal_says_why_and_changes_nothing() {
     let (began, epoch, line) = (world.now, world.epoch(), world.line());
     let spare = (0..3).map(|it| WorkerName::from(format!("demo-{it}"))).find(|it| !line.contains(it)).unwrap();
     let foreign = *holders(&world).iter().find(|(_, pod)| **pod != world.pod_of_rank(0)).unwrap().0;
-    let to_first = |shard| Directive::Move { shard: ShardId(shard), worker: line[0].clone() };
+    let to_first = |shard| Directive::Move { shard: ShardId(shard).into(), worker: line[0].clone() };
     for (directive, refusal) in [
         (Directive::Drain { worker: "nobody".into() }, "there is no worker nobody".into()),
         (promote(&spare), format!("{spare} is Spare, not Active")),

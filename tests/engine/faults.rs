@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use elastic_cluster::{
     engine::{Directive, Source},
-    protocol::{Duty, Load, ShardId, ShardLoad},
+    protocol::{Duty, Load, Mode, ShardId, ShardLoad},
 };
 use serde_json::json;
 
@@ -30,6 +30,7 @@ const FAULTS: &[Fault] = &[
     spoil_a_node,
     resize,
     edit_the_spec,
+    edit_one_shard,
     roll_out_into_a_full_cluster,
     shift_the_load,
     give_a_directive,
@@ -43,13 +44,20 @@ const FAULTS: &[Fault] = &[
 pub fn unleash(world: &mut World) {
     let kinds: Vec<_> = (0..world.rng.usize(2..6)).map(|_| FAULTS[world.rng.usize(..FAULTS.len())]).collect();
     let (end, pace) = (world.now + Duration::from_secs(60), [1.0, 4.0, 12.0][world.rng.usize(..3)]);
+    let completes = world.settings().completes();
     while world.now < end {
         kinds[world.rng.usize(..kinds.len())](world);
         if let Some(run) = some_run(world) {
-            if world.rng.bool() || world.save_file(run).is_none() {
+            if world.stateful && world.rng.bool() {
+                world.commit_shards(run);
+            } else if world.rng.bool() || world.save_file(run).is_none() {
                 world.store_checkpoints(run);
             }
             world.take_permits(run);
+            if completes && world.rng.u8(..4) == 0 {
+                let succeeds = world.rng.bool();
+                world.end_attempt(run, succeeds);
+            }
         }
         let pause = world.between(0.0, pace).as_secs_f64();
         world.run_for(pause);
@@ -67,7 +75,7 @@ pub fn heal(world: &mut World) {
     world.nodes.count += 4;
     world.edit(json!({"suspend": false}));
     if world.settings().shards.is_some() {
-        world.edit(json!({"shards": {"resharding": "Keep"}}));
+        world.edit(json!({"shards": {"resharding": (!has_names(world)).then_some("Keep"), "paused": null}}));
     }
     report_load(world, 0.0);
     (0..world.replica_count()).for_each(|replica| world.start_replica(replica));
@@ -75,6 +83,10 @@ pub fn heal(world: &mut World) {
 
 pub fn has_template(world: &World) -> bool {
     world.settings().source != Source::Selector
+}
+
+fn has_names(world: &World) -> bool {
+    world.spec()["shards"]["names"].is_array()
 }
 
 fn bad_network(world: &mut World) {
@@ -246,6 +258,7 @@ fn edit_the_spec(world: &mut World) {
     match world.rng.u8(..4) {
         0 => world.edit(json!({"suspend": number < 4})),
         1 if has_template(world) => world.edit(json!({"template": template(&number.to_string())})),
+        2 if has_names(world) => edit_one_shard(world),
         2 if world.settings().shards.is_some() => change_the_count(world, number),
         _ => world.request_restart(),
     }
@@ -257,6 +270,25 @@ fn change_the_count(world: &mut World, number: u32) {
     let double = 2 * world.settings().shard_count();
     let count = if how == Some("Split") && double <= 16 { double } else { number };
     world.edit(json!({"shards": {"count": count, "resharding": how}}));
+}
+
+/// Adds, removes, pauses or resumes shards, or gives one new variables.
+fn edit_one_shard(world: &mut World) {
+    let (number, value) = (world.rng.u32(..6), world.rng.u8(..3).to_string());
+    let (name, is_per_shard) = (format!("n{number}"), world.settings().process.mode == Mode::PerShard);
+    let shards = match (world.spec()["shards"]["names"].as_array().cloned(), world.rng.u8(..4)) {
+        (Some(mut names), 0 | 1) => {
+            let other = format!("n{}", world.rng.u32(..6));
+            names.retain(|it| *it != name && *it != other);
+            names.push(json!(name));
+            json!({"names": names})
+        }
+        (Some(_), 2) if is_per_shard => json!({"env": {name: [{"name": "RATE", "value": value}]}}),
+        (Some(_), _) => json!({"paused": [name]}),
+        (None, _) if world.settings().shards.is_some() => json!({"paused": [number]}),
+        (None, _) => return,
+    };
+    world.edit(json!({"shards": shards}));
 }
 
 /// The template changes while no new pod finds room.
@@ -275,7 +307,7 @@ fn shift_the_load(world: &mut World) {
 
 /// Every shard uses up to `most` cores, wherever it runs.
 fn report_load(world: &mut World, most: f64) {
-    let count = world.settings().shard_count();
+    let count = world.shards().last().map_or(0, |it| it.shard.0 + 1);
     let load = |shard| ShardLoad { shard: ShardId(shard), cores: most * world.rng.f64().powi(3), ..Default::default() };
     let shards: Vec<_> = (0..count).map(load).collect();
     for pod in world.running_pods().into_iter().filter(|pod| !world.is_frozen(Node::Pod(*pod))).collect::<Vec<_>>() {
@@ -292,7 +324,7 @@ fn give_a_directive(world: &mut World) {
         0 => Directive::Promote { worker: Some(worker) },
         // Only a template replaces the pod.
         1 if has_template(world) => Directive::Drain { worker },
-        _ => Directive::Move { shard: ShardId(world.rng.u32(..4)), worker },
+        _ => Directive::Move { shard: ShardId(world.rng.u32(..4)).into(), worker },
     };
     world.submit(directive);
 }

@@ -15,7 +15,8 @@ use std::{
 
 use elastic_cluster::{
     agent::Part,
-    protocol::{Duty, Mode},
+    engine::{Outcome, ShardState},
+    protocol::{Duty, Event, Mode},
 };
 use serde_json::{Value, json};
 
@@ -34,18 +35,57 @@ pub fn under_any_faults(seed: u64) {
     world.run_for(15.0);
     faults::unleash(&mut world);
     faults::heal(&mut world);
+    if world.settings().completes() {
+        return finish_every_shard(&mut world);
+    }
     let has_failed = |world: &World| world.try_summary().is_some_and(|it| it.outcome.is_some());
     let is_quiet = |world: &World| world.now > world.api.last_change + seconds(25.0);
     // What the faults have begun can end the cluster again, until the last of them has had its effect.
     for _ in 0..5 {
         world.run_until("P6: the cluster settles", |world| has_failed(world) || (is_quiet(world) && is_whole(world)));
         if !has_failed(&world) {
+            check_loss_in_an_eviction(&mut world);
             return world.check_loss_in_a_crash();
         }
         world.request_restart();
         world.run_for(30.0);
     }
     panic!("P6: the cluster fails with no fault");
+}
+
+/// With no more faults, and a restart for those that have used up their attempts, every shard gets done.
+fn finish_every_shard(world: &mut World) {
+    for second in 1..900 {
+        let alive = Vec::from_iter((0..world.runs.len()).filter(|run| world.runs[*run].ended.is_none()));
+        alive.into_iter().for_each(|run| world.end_attempt(run, true));
+        world.run_for(1.0);
+        let (outcome, shards) = (world.try_summary().and_then(|it| it.outcome), world.shards());
+        let is_done = shards.iter().all(|it| it.state == ShardState::Succeeded);
+        if outcome == Some(Outcome::Succeeded) && is_done && shards.len() as u32 == world.settings().shard_count() {
+            return;
+        } else if outcome.is_some() && second % 30 == 0 {
+            world.request_restart();
+        }
+    }
+    panic!("P6: the shards do not end: {:?}", world.try_summary());
+}
+
+/// For a cluster at rest. Every shard must start again from all that it has saved, state and all.
+fn check_loss_in_an_eviction(world: &mut World) {
+    let victim = world.alive().find(|run| run.duties.keys().any(|duty| *duty != Duty::Coordinator)).map(|run| run.pod);
+    let Behaviour { stubborn, saving, .. } = world.behaviour;
+    let stops_in_time = !stubborn && saving + 0.1 < world.settings().process.stop_grace().as_secs_f64();
+    let Some(victim) = victim.filter(|_| world.stateful && stops_in_time && world.summary().world_size > 1) else {
+        return;
+    };
+    let events = world.events.len();
+    world.calm = true;
+    world.delete_pod(victim);
+    world.run_until("P6: the pod's work moves", |world| world.alive().all(|run| run.pod != victim) && is_whole(world));
+    world.settle();
+    world.calm = false;
+    let loss = world.events[events..].iter().find(|it| matches!(it, Event::ShardStateLost { .. }));
+    assert!(loss.is_none(), "P8: an eviction loses state: {loss:?}");
 }
 
 #[test]
@@ -140,6 +180,7 @@ pub fn random_world(seed: u64) -> World {
     let collective = world.settings().process.mode == Mode::PerRank && rng.bool();
     let (stubborn, saving, preparing) = (rng.bool(), rng.f64() * rng.f64() * 3.0, rng.bool().then(|| rng.f64() * 4.0));
     world.behaviour = Behaviour { stubborn, saving, collective, preparing, ..Behaviour::default() };
+    (world.stateful, world.copy_seconds) = (seed % 5 < 2, [0.02, 0.1, 1.0][seed as usize / 5 % 3]);
     world.start([1, 2, 2, 3][rng.usize(..4)]);
     world
 }
@@ -163,6 +204,7 @@ fn random_spec(seed: u64, mut fields: Value) -> Value {
         if rng.u8(..4) == 0 {
             fields["shards"]["startPermits"] = json!({"intervalSeconds": rng.u32(1..4), "buckets": rng.u32(1..3)});
         }
+        add_shard_features(seed, &mut fields["shards"]);
         fields["process"]["ready"] = json!(if rng.bool() { "Started" } else { "Reported" });
     } else if rng.bool() {
         fields["process"]["onLeaseLoss"] = json!("Stop");
@@ -186,6 +228,19 @@ fn random_spec(seed: u64, mut fields: Value) -> Value {
         }
     }
     fields
+}
+
+fn add_shard_features(seed: u64, shards: &mut Value) {
+    let (mut rng, mut count) = (fastrand::Rng::with_seed(seed.rotate_left(16)), shards["count"].as_u64().unwrap());
+    shards["standbys"] = json!(rng.u32(..3) / 2);
+    if rng.u8(..5) == 0 {
+        count += 6;
+        (shards["completion"], shards["maxPerWorker"]) = (json!("OnSuccess"), json!(rng.u32(1..3)));
+    }
+    shards["count"] = json!(count);
+    if rng.u8(..3) == 0 {
+        (shards["count"], shards["names"]) = (Value::Null, (0..count).map(|number| format!("n{number}")).collect());
+    }
 }
 
 fn deployment(world: &World) -> usize {

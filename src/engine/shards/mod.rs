@@ -56,12 +56,12 @@ impl Shards {
     pub fn open(ledger: &Ledger, settings: &Settings, tick: &Tick) -> Self {
         let mut table = ledger.shards.clone();
         names::follow_env(&mut table, &settings.shard_list, tick);
-        let (moves, scheduler, drain, loads, crashes, starts, homes, retries, directories) = Default::default();
+        let (moves, drain, loads, crashes, starts, homes, retries, directories) = Default::default();
         let (permits, resharder) = (Permits::open(ledger, tick.now), Resharder::open(ledger));
         Self {
             table,
             moves,
-            scheduler,
+            scheduler: Scheduler::open(ledger, tick),
             drain,
             loads,
             permits,

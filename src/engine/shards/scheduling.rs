@@ -14,7 +14,7 @@ use super::{
 use crate::{
     engine::{
         BalanceBy, Cluster, Map, MemberId, Rollout, Settings, Tick,
-        ledger::{Member, Shard},
+        ledger::{Ledger, Member, Shard},
         pods::Pair,
     },
     protocol::{ShardId, ShardRef, WorkerName},
@@ -27,6 +27,9 @@ const REVIEW: Duration = Duration::from_secs(2);
 /// A shard that rebalancing or a person has moved is left alone for this long. Without figures for each shard,
 /// rebalancing may have taken the hot one for a cold one, and then its neighbours move away instead.
 const REST: Duration = Duration::from_secs(900);
+
+/// For so long after it has joined, a new leader takes a worker for a newcomer.
+const NEW: Duration = Duration::from_secs(300);
 
 /// What earlier decisions have to say about the next.
 #[derive(Default)]
@@ -46,6 +49,13 @@ struct Placed {
 }
 
 impl Scheduler {
+    /// Names are evened out for newcomers alone, and the last leader may not have finished that.
+    pub fn open(ledger: &Ledger, tick: &Tick) -> Self {
+        let is_named = ledger.sharding.is_some_and(|it| it.named);
+        let newcomers = ledger.members.select(|it| is_named && (it.is_waiting() || tick.time() < it.joined_at + NEW));
+        Self { newcomers: newcomers.into_iter().collect(), ..Self::default() }
+    }
+
     pub fn note_missed(&mut self, shard: ShardId, avoid: Option<MemberId>, settings: &Settings, now: Instant) {
         self.placed.entry(shard).and_modify(|it| it.by_hand = false);
         self.avoided.extend(avoid.map(|id| (id, now + settings.balance.cooldown.max(SHORTEST_AVOIDANCE))));
@@ -120,7 +130,9 @@ impl Shards {
         }
         let (keepers, newcomers) = (self.table.keepers(Vec::from_iter(short.clone())), &mut self.scheduler.newcomers);
         newcomers.retain(|id| short.contains(id) || takers.binary_search(id).is_err());
-        newcomers.extend(short.difference(&keepers));
+        // Neither a name that goes nor a pause may move another shard.
+        let is_listed = settings.shard_list.names.is_some() || !settings.shard_list.paused.is_empty();
+        newcomers.extend(short.difference(&keepers).filter(|_| !is_listed));
         let (rolling, by_load) = (rollout.advances(cluster), settings.balance.by == BalanceBy::Load);
         for (shard, to) in balance {
             // Revoked before it runs, it would only go back to its state or its standby.
@@ -128,7 +140,7 @@ impl Shards {
             let is_settling =
                 (it.copies.is_some() || settings.has_standbys()) && it.grant.is_some_and(|it| !it.running);
             // Under Load the counts are uneven on purpose.
-            if (!by_load || self.scheduler.newcomers.contains(&to))
+            if (!(by_load || is_listed) || self.scheduler.newcomers.contains(&to))
                 && !(rolling && cluster.is_outdated(to))
                 && !is_settling
             {

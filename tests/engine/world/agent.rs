@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, rc::Rc, time::Instant};
 
 use elastic_cluster::{
-    agent::{Reply, Session, Sighting, Supervision, Usage, Workload},
-    protocol::{Capability, Duty, GlobalState, Mode, Preparation, PublishState, Register, StoreCheckpoint},
+    agent::{DirectoryUse, Part, Reply, Session, ShardDirectories, Sighting, Supervision, Usage, Workload},
+    protocol::{
+        Capability, Duty, GlobalState, Mode, Preparation, ProcessFailure, PublishState, Register, StoreCheckpoint,
+    },
 };
 use serde_json::Value;
 
@@ -16,6 +18,7 @@ use super::{
     number,
     processes::Processes,
     seconds,
+    shard_disks::ShardDisk,
 };
 
 pub(super) struct Agent {
@@ -25,6 +28,8 @@ pub(super) struct Agent {
     pub session: Session,
     pub supervision: Supervision,
     pub processes: Processes,
+    pub directories: ShardDirectories,
+    pub disk: ShardDisk,
     /// Who gave the last answer that was taken in.
     pub source: Option<Source>,
     /// Those that the application has begun.
@@ -88,6 +93,8 @@ impl World {
             sidecar: self.sidecars,
             capabilities: [Capability::SelfRenewal, Capability::CheckpointFiles, Capability::StateDirectory]
                 .into_iter()
+                .chain([Capability::Names, Capability::Completion])
+                .chain((!self.sidecars && !self.old_agents).then_some(Capability::ShardDirectories))
                 .chain(self.with_checks.then_some(Capability::Check))
                 .collect(),
             ..Register::default()
@@ -100,6 +107,8 @@ impl World {
             session,
             supervision: Supervision::new(self.sidecars),
             processes,
+            directories: ShardDirectories::default(),
+            disk: ShardDisk::new(pod),
             source: None,
             preparations: BTreeSet::new(),
             timer: None,
@@ -118,12 +127,18 @@ impl World {
     /// One turn of the agent's loop.
     pub(super) fn turn(&mut self, pod: PodId) {
         self.note_crash(pod, false);
-        self.use_grants(pod);
         let time = self.now;
         let Some(agent) = self.agent(pod) else { return };
         let (life, now) = (agent.life, agent.clock.read(time));
+        let mut next_version = agent.directories.follow(&mut agent.session, &mut agent.disk, now);
+        let has_released = self.use_grants(pod);
+        let agent = self.agent(pod).expect("it was just there");
+        if has_released {
+            next_version = agent.directories.follow(&mut agent.session, &mut agent.disk, now);
+        }
         let next_start = agent.supervision.supervise(&mut agent.session, &mut agent.processes, now).unwrap();
         self.follow_directory(pod);
+        self.carry_out_disk_work(pod);
         let agent = self.agent(pod).expect("it was just there");
         let call = agent.session.poll_call(!agent.processes.is_empty(), now);
         let read = agent.session.poll_read(now);
@@ -131,7 +146,7 @@ impl World {
             self.check_handed_in(pod);
             return self.end_container(pod, code);
         }
-        let deadline = next_start.into_iter().chain(agent.session.deadline(now)).min();
+        let deadline = next_start.into_iter().chain(next_version).chain(agent.session.deadline(now)).min();
         if let Some(deadline) = deadline.filter(|deadline| agent.timer.is_none_or(|timer| *deadline < timer)) {
             agent.timer = Some(deadline);
             let delay = agent.clock.until(deadline, time);
@@ -171,17 +186,17 @@ impl World {
         });
     }
 
-    /// Under PerWorker the application confirms what it is granted, and releases what is revoked.
-    fn use_grants(&mut self, pod: PodId) {
+    /// Under PerWorker the application confirms what it is granted, and releases what is revoked. Returns whether it did that.
+    fn use_grants(&mut self, pod: PodId) -> bool {
         let time = self.now;
-        let Some(agent) = self.agent(pod) else { return };
+        let Some(agent) = self.agent(pod) else { return false };
+        let mut orders = Vec::from_iter(agent.session.preparations().iter().map(|it| it.preparation));
         let (now, stubborn, lease) =
             (agent.clock.read(time), agent.processes.behaviour.stubborn, &mut agent.session.lease);
         let per_worker = lease.assignment().is_some_and(|it| it.process.mode == Mode::PerWorker);
-        let Some(run) = agent.processes.run(0).filter(|_| per_worker) else { return };
+        let Some(run) = agent.processes.run(0).filter(|_| per_worker) else { return false };
         let preparing = agent.processes.behaviour.preparing;
         agent.session.application.follow(preparing.is_some());
-        let mut orders = lease.assignment().map(|it| it.prepare.clone()).unwrap_or_default();
         orders.retain(|order| preparing.is_some() && agent.preparations.insert(*order));
         let (mut taken, mut released) = (Vec::new(), Vec::new());
         for (duty, usage, checkpoint) in
@@ -190,7 +205,7 @@ impl World {
             if usage == Usage::Unused {
                 taken.extend(lease.start_using(duty, Usage::Running, now).map(|token| (duty, token, checkpoint)));
             } else if lease.stop_by(duty, now).is_some() && !stubborn {
-                lease.stop_using(duty);
+                lease.grant_mut(duty).unwrap().stop_using(DirectoryUse::Left);
                 released.push(duty);
             }
         }
@@ -207,6 +222,24 @@ impl World {
         }
         self.runs[run].duties.retain(|duty, _| !released.contains(duty));
         taken.into_iter().for_each(|(duty, token, checkpoint)| self.act_on(run, duty, token, checkpoint.as_ref()));
+        !released.is_empty()
+    }
+
+    /// Has a run end its attempt at one of its shards by itself.
+    pub fn end_attempt(&mut self, run: usize, succeeds: bool) {
+        let (pod, time) = (self.runs[run].pod, self.now);
+        if self.runs[run].part != Part::Worker {
+            return self.exit_run(run, i32::from(!succeeds));
+        }
+        let duty = self.runs[run].duties.keys().copied().find(|it| *it != Duty::Coordinator);
+        let Some(duty) = duty.filter(|_| !self.is_frozen(Node::Pod(pod))) else { return };
+        let token = self.runs[run].duties.remove(&duty).expect("it was just seen");
+        self.checks.succeeded.extend(succeeds.then_some((duty, token)));
+        let agent = self.agent(pod).expect("it runs");
+        let grant = agent.session.lease.grant_mut(duty).expect("it is in use");
+        grant.stop_using(DirectoryUse::Unready);
+        grant.end((!succeeds).then(ProcessFailure::default), agent.clock.read(time));
+        self.turn(pod);
     }
 
     fn read_lease(&mut self, pod: PodId, found: impl FnOnce(&mut Self, Sighting) + Clone + 'static) {

@@ -7,7 +7,7 @@ use std::{
 
 use elastic_cluster::{
     agent::Part,
-    engine::{Pod, Record, RosterWorker, Settings, Summary},
+    engine::{Pod, Record, RosterWorker, Settings, ShardState, Summary},
     protocol::{Duty, Event, Mode, ShardId, WorkerName, WorkerState},
 };
 
@@ -84,7 +84,6 @@ impl World {
     /// The shards or ranks that no process works on.
     fn missing_work(&self, summary: &Summary) -> Vec<u32> {
         let ranked = summary.shards.is_none() && self.runs.iter().any(|run| matches!(run.part, Part::Rank { .. }));
-        let parts = summary.shards.map_or(if ranked { summary.world_size } else { 0 }, |shards| shards.count);
         let is_done = |run: &&Run| ranked && run.finished && run.epoch == summary.epoch;
         let alive = self.alive().filter(|run| !self.is_frozen(Node::Pod(run.pod)));
         let running = alive.chain(self.runs.iter().filter(is_done)).flat_map(|run| {
@@ -92,7 +91,14 @@ impl World {
             shards.chain(if let Part::Rank { rank, .. } = run.part { Some(rank) } else { None })
         });
         let running: BTreeSet<_> = running.collect();
-        (0..parts).filter(|part| !running.contains(part)).collect()
+        if ranked {
+            return (0..summary.world_size).filter(|rank| !running.contains(rank)).collect();
+        }
+        // Shards that end take turns.
+        let take_turns = self.spec["shards"]["completion"] == "OnSuccess";
+        let is_due = |state| state == ShardState::Active || (!take_turns && state != ShardState::Paused);
+        let idle = self.shards().into_iter().filter(|it| !running.contains(&it.shard.0) && is_due(it.state));
+        idle.map(|it| it.shard.0).collect()
     }
 
     fn can_report(&self, leader: usize) -> bool {

@@ -1,8 +1,11 @@
 //! The promises that must hold at every step, judged by what workers are told and what their processes do.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use elastic_cluster::protocol::{Answer, Checkpoint, Duty, Epoch, Revision, ShardId, Token};
+use elastic_cluster::{
+    engine::{Record, RosterShard, ShardState},
+    protocol::{Answer, Checkpoint, Duty, Epoch, Revision, ShardId, ShardName, ShardRef, Token},
+};
 
 use super::{Node, PodId, Run, World, api::Ledger, number, seconds};
 
@@ -23,13 +26,19 @@ pub(super) struct Checks {
     tokens: BTreeMap<(Duty, Token), (usize, PodId)>,
     epochs: HashMap<(u64, Epoch), Membership>,
     /// The newest acknowledged checkpoint, by ledger and shard, and the token that it was written under.
-    acknowledged: HashMap<(u64, ShardId), (u64, Token)>,
+    acknowledged: HashMap<(u64, ShardRef), (u64, Token)>,
     /// How many more writes may discard checkpoints: one for each `Reset`, and for each restored copy.
     pub discards_due: u32,
     /// The last revision of each ledger that did.
-    discarded: HashMap<u64, Revision>,
+    pub discarded: HashMap<u64, Revision>,
     /// The revisions from which keys map anew.
     pub remapped: Vec<Revision>,
+    /// The name that each grant was for.
+    names: HashMap<(ShardId, Token), ShardName>,
+    /// The grants under which work has ended well by itself.
+    pub succeeded: HashSet<(Duty, Token)>,
+    /// Each ledger's grants, by whom they were for.
+    granted: HashMap<(u64, ShardRef), BTreeSet<(ShardId, Token)>>,
 }
 
 struct Membership {
@@ -39,13 +48,22 @@ struct Membership {
 }
 
 impl Checks {
+    /// A name can pass its number on, and can come back under another.
+    pub fn identity(&self, shard: ShardId, token: Token) -> ShardRef {
+        ShardRef::of(shard, self.names.get(&(shard, token)))
+    }
+
     pub fn acknowledge(&mut self, source: Source, shard: ShardId, token: Token, checkpoint: u64) {
-        let newest = self.acknowledged.entry((source.ledger, shard)).or_default();
+        let newest = self.acknowledged.entry((source.ledger, self.identity(shard, token))).or_default();
         *newest = (checkpoint, token).max(*newest);
     }
 }
 
 impl World {
+    pub fn allow_a_discard(&mut self) {
+        self.checks.discards_due += 1;
+    }
+
     pub(super) fn check_write(&mut self, before: &Ledger, ledger: &Ledger) {
         let (revision, order) = (ledger.record.as_ref().unwrap().revision(), self.checks.landed.len());
         assert!(
@@ -55,7 +73,7 @@ impl World {
         let checkpoints = |ledger: &Ledger| -> BTreeSet<_> {
             let shards = ledger.record.iter().flat_map(|record| record.shards());
             let removed = ledger.record.iter().flat_map(|record| record.removed_shards());
-            shards.filter(|it| it.checkpoint_bytes.is_some()).map(|it| it.shard).chain(removed).collect()
+            shards.filter(|it| it.checkpoint_bytes.is_some()).map(|it| identity(&it)).chain(removed).collect()
         };
         if !checkpoints(before).is_subset(&checkpoints(ledger)) {
             assert!(self.checks.discards_due > 0, "P3: revision {revision} discards a checkpoint unasked");
@@ -66,6 +84,34 @@ impl World {
         let count = |ledger: &Ledger| ledger.record.iter().flat_map(|record| record.shards()).count();
         if self.checks.discards_due > 0 && count(before) != count(ledger) && checkpoints(ledger).is_empty() {
             self.checks.discarded.insert(ledger.lineage, revision);
+        }
+        if let Some((earlier, later)) = before.record.as_ref().zip(ledger.record.as_ref()) {
+            self.check_versions(ledger.lineage, earlier, later);
+            self.check_shards(ledger.lineage, earlier, later);
+        }
+    }
+
+    /// A name keeps its number. A shard is done only if it has succeeded, and then for good.
+    fn check_shards(&mut self, ledger: u64, before: &Record, after: &Record) {
+        let (earlier, later) = (before.shards(), after.shards());
+        let is_resharded = earlier.len() != later.len() && later.iter().all(|it| it.name.is_none());
+        for shard in &later {
+            let (who, is_done) = (identity(shard), shard.state == ShardState::Succeeded);
+            let Checks { granted, succeeded, .. } = &mut self.checks;
+            let grants = granted.entry((ledger, who.clone())).or_default();
+            grants.extend(shard.token.map(|token| (shard.shard, token)));
+            let Some(old) = earlier.iter().find(|it| identity(it) == who && !is_resharded) else { continue };
+            assert!(
+                old.token.is_none() || old.token != shard.token || old.shard == shard.shard,
+                "P4: {who} has a new number"
+            );
+            if old.state == ShardState::Succeeded {
+                assert!(is_done || self.checks.discards_due > 0, "P8: {who} was done, and is {:?}", shard.state);
+            } else if is_done {
+                let has_succeeded =
+                    grants.iter().any(|(number, token)| succeeded.contains(&(Duty::Shard(*number), *token)));
+                assert!(has_succeeded, "P10: {who} is done, and has not succeeded");
+            }
         }
     }
 
@@ -81,6 +127,9 @@ impl World {
         for grant in &assignment.grants {
             let (duty, token) = (grant.duty, grant.token);
             let write = self.check_stored(source, Revision(token.0));
+            self.checks
+                .names
+                .extend(Option::from(duty).zip(grant.name.clone()).map(|(shard, name)| ((shard, token), name)));
             let tokens = &mut self.checks.tokens;
             assert!(token.0 < 1 << 53, "P2: {token} does not fit in 53 bits");
             assert!(
@@ -114,13 +163,15 @@ impl World {
 
     pub(super) fn check_sole_holder(&mut self, run: usize, duty: Duty) {
         let new = &self.runs[run];
+        let who = |duty: Duty, token: &Token| Option::from(duty).map(|shard| self.checks.identity(shard, *token));
         let same_keys = |other: &Run| {
             let remapped =
                 |old: &Token| self.checks.remapped.iter().any(|at| old.0 < at.0 && at.0 <= new.duties[&duty].0);
-            other
-                .duties
-                .iter()
-                .any(|(it, token)| *it == duty || (![*it, duty].contains(&Duty::Coordinator) && remapped(token)))
+            other.duties.iter().any(|(it, token)| {
+                *it == duty
+                    || who(*it, token) == who(duty, &new.duties[&duty])
+                    || (![*it, duty].contains(&Duty::Coordinator) && remapped(token))
+            })
         };
         let rivals =
             self.alive().filter(|other| other.pod != new.pod && other.exclusive && new.exclusive && same_keys(other));
@@ -135,8 +186,14 @@ impl World {
     pub(super) fn check_checkpoint(&mut self, run: usize, duty: Duty, token: Token, checkpoint: Option<&Checkpoint>) {
         let (Duty::Shard(shard), Some(source)) = (duty, self.source_of(&self.runs[run])) else { return };
         self.owe_last_save(source, shard, token);
-        let Some((newest, under)) = self.checks.acknowledged.get(&(source.ledger, shard)) else { return };
-        let found = checkpoint.map_or(0, number);
+        let (found, who) = (checkpoint.map_or(0, number), self.checks.identity(shard, token));
+        let author = self.saves.authors.get(&found).filter(|_| matches!(who, ShardRef::Name(_)));
+        assert!(author.is_none_or(|it| *it == who), "P8: {who} starts from the checkpoint of {author:?}");
+        // A version brings the checkpoint of its own moment.
+        if self.check_directory(self.runs[run].pod, source, (shard, token), found) && !self.calm {
+            return;
+        }
+        let Some((newest, under)) = self.checks.acknowledged.get(&(source.ledger, who)) else { return };
         let discarded = self.checks.discarded.get(&source.ledger).is_some_and(|at| under.0 < at.0 && at.0 <= token.0);
         assert!(
             found >= *newest || token < *under || discarded,
@@ -158,4 +215,8 @@ impl World {
     fn source_of(&self, run: &Run) -> Option<Source> {
         self.machines[&run.pod].agent.as_ref()?.source
     }
+}
+
+fn identity(shard: &RosterShard) -> ShardRef {
+    ShardRef::of(shard.shard, shard.name.as_ref())
 }

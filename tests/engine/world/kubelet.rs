@@ -29,6 +29,8 @@ pub struct Nodes {
     pub count: u32,
     /// How many pods each takes.
     pub room: usize,
+    /// With it, pods are labelled with their zones.
+    pub per_zone: Option<u32>,
     /// The template's `nodeName`.
     pub pinned: Option<String>,
     pub defects: BTreeMap<String, Defect>,
@@ -44,6 +46,11 @@ pub enum Defect {
 }
 
 impl World {
+    pub fn zone_of(&self, pod: PodId) -> Option<String> {
+        let number: u32 = self.node_of(pod).strip_prefix("node-")?.parse().ok()?;
+        Some(format!("zone-{}", number / self.nodes.per_zone?))
+    }
+
     pub fn node_of(&self, pod: PodId) -> String {
         self.machines[&pod].node.clone().expect("it is scheduled")
     }
@@ -165,7 +172,9 @@ impl World {
             }
         } else if node.is_some() && placed.count() < self.capacity {
             self.machines.get_mut(&id).unwrap().node.clone_from(&node);
+            let zone = self.zone_of(id);
             self.report(id, |pod| {
+                pod.zone = zone;
                 (pod.address, pod.node, pod.trouble, pod.gated) = (Some(format!("pod-{id}")), node, None, false)
             });
             let delay = self.between(0.3, 1.5);

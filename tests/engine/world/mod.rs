@@ -17,12 +17,13 @@ mod permits;
 mod processes;
 mod replica;
 mod saves;
+mod shard_disks;
 mod standby;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use elastic_cluster::{
-    engine::{Settings, Summary},
+    engine::{RosterShard, Settings, Summary},
     protocol::{Duty, Epoch, Event, ShardId, WorkerName},
     resource,
 };
@@ -72,12 +73,18 @@ pub struct World {
     pub largest: u32,
     /// Agents run beside an application that takes up no grant.
     pub sidecars: bool,
+    /// Agents that start from now on keep no state directories for shards.
+    pub old_agents: bool,
     /// Pods may not read the operator's Lease.
     pub no_api_tokens: bool,
     pub api: Api,
     /// Of the pods that have used their state directories.
     pub disks: BTreeMap<PodId, Disk>,
-    /// How long a copy of one takes.
+    /// Shards keep their saves in their state directories too.
+    pub stateful: bool,
+    /// Nothing goes wrong, so a shard must start from its last save even if it has an earlier version.
+    pub calm: bool,
+    /// How long a copy of a directory takes.
     pub copy_seconds: f64,
     /// As in a cluster of thousands: heartbeats are held for longer, and a new leader waits for its list of pods.
     pub crowded: bool,
@@ -96,6 +103,7 @@ pub struct World {
     machines: BTreeMap<PodId, Machine>,
     checks: Checks,
     saves: Saves,
+    floors: shard_disks::Floors,
     availability: Availability,
     origin: Clock,
     queue: BTreeMap<(Duration, u64), Task>,
@@ -129,7 +137,7 @@ impl World {
             drift: 0.0,
             outage_tolerance: seconds(120.0),
             capacity: usize::MAX,
-            nodes: Nodes { count: 4, pinned: None, room: usize::MAX, defects: BTreeMap::new() },
+            nodes: Nodes { count: 4, per_zone: None, pinned: None, room: usize::MAX, defects: BTreeMap::new() },
             with_checks: false,
             gated: false,
             unpullable: false,
@@ -137,8 +145,11 @@ impl World {
             deployment: 0,
             largest: 4,
             sidecars: false,
+            old_agents: false,
             no_api_tokens: false,
             disks: BTreeMap::new(),
+            stateful: false,
+            calm: false,
             copy_seconds: 0.1,
             crowded: false,
             api: Api::default(),
@@ -153,6 +164,7 @@ impl World {
             machines: BTreeMap::new(),
             checks: Checks::default(),
             saves: Saves::default(),
+            floors: Default::default(),
             availability: Availability::default(),
             origin: Clock::origin(),
             queue: BTreeMap::new(),
@@ -188,6 +200,10 @@ impl World {
         self.checks.discards_due += u32::from(fields["shards"]["resharding"] == "Reset");
         merge(&mut self.spec, fields);
         self.apply_spec();
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.spec
     }
 
     pub fn request_restart(&mut self) {
@@ -246,6 +262,11 @@ impl World {
     pub fn pod_of_rank(&self, rank: u32) -> PodId {
         let name = self.summary().succession.into_iter().find(|it| it.rank == rank).expect("the rank exists").pod;
         *self.machines.iter().rev().find(|(_, machine)| machine.name == name).expect("its pod exists").0
+    }
+
+    /// As the ledger has them.
+    pub fn shards(&self) -> Vec<RosterShard> {
+        self.api.ledger.iter().flat_map(|it| &it.record).flat_map(|record| record.shards()).collect()
     }
 
     pub fn alive(&self) -> impl Iterator<Item = &Run> {

@@ -26,6 +26,7 @@ pub struct Behaviour {
     pub crashes_after: Option<f64>,
     /// This shard's process exits with 1 at once.
     pub broken_shard: Option<ShardId>,
+    pub saves_nothing_at_exit: bool,
     /// It never reports that it is ready. Otherwise it does at once.
     pub never_ready: bool,
 }
@@ -156,7 +157,7 @@ impl World {
         });
         self.agent(pod).unwrap().processes.running.get_mut(&key).unwrap().run = Some(run);
         match (part, assignment.coordinator.as_ref().and_then(|it| it.term)) {
-            (Part::Shard { shard, token, checkpoint }, _) => {
+            (Part::Shard { shard, token, checkpoint, .. }, _) => {
                 self.act_on(run, Duty::Shard(shard), token, checkpoint.as_ref())
             }
             (Part::Rank { rank: 0, local_rank: 0 }, Some(term)) => self.act_on(run, Duty::Coordinator, term, None),
@@ -182,8 +183,9 @@ impl World {
         self.on(Node::Pod(pod), delay, move |world| {
             let Some(agent) = world.agent(pod).filter(|agent| agent.processes.run(key) == Some(run)) else { return };
             let asked = agent.processes.running[&key].kill_at.is_some();
+            let saves = code == 0 && !agent.processes.behaviour.saves_nothing_at_exit;
             let checkpoint = match world.runs[run].part {
-                Part::Shard { shard, .. } if code == 0 => Some(world.save(pod, shard)),
+                Part::Shard { shard, .. } if saves => Some(world.save(pod, shard)),
                 _ => None,
             };
             world.bury(run, if asked { 143 } else { code });
@@ -197,6 +199,8 @@ impl World {
     fn bury(&mut self, run: usize, code: i32) {
         self.log(|| format!("pod {}: {:?} ends with {code}", self.runs[run].pod, self.runs[run].part));
         (self.runs[run].ended, self.runs[run].finished) = (Some(self.now), code == 0);
+        let duties = self.runs[run].duties.iter().filter(|_| code == 0);
+        self.checks.succeeded.extend(duties.map(|(duty, token)| (*duty, *token)));
         if self.behaviour.collective && code != 0 {
             let epoch = self.runs[run].epoch;
             let peers =

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use elastic_cluster::{
     agent::{Change, Part, Request},
-    protocol::{Checkpoint, Duty, Event, ShardId, Token},
+    protocol::{Checkpoint, Duty, Event, ShardId, ShardRef, Token},
 };
 
 use super::{Node, PodId, World, api::Ledger, checks::Source};
@@ -14,7 +14,9 @@ use super::{Node, PodId, World, api::Ledger, checks::Source};
 #[derive(Default)]
 pub(super) struct Saves {
     /// By ledger and shard.
-    newest: BTreeMap<(u64, ShardId), Save>,
+    newest: BTreeMap<(u64, ShardRef), Save>,
+    /// The shard that made each.
+    pub authors: HashMap<u64, ShardRef>,
     /// The last grant that each ledger has stored.
     granted: HashMap<(u64, ShardId), Token>,
     /// The grants whose holder was killed, or is without a lease.
@@ -28,13 +30,14 @@ pub(super) struct Saves {
 #[derive(Clone, Copy)]
 struct Save {
     source: Source,
+    shard: ShardId,
     token: Token,
     number: u64,
 }
 
-/// Checkpoints are numbers that only rise.
+/// Checkpoints are numbers that only rise. Those of a stored sample count as 0.
 pub fn number(checkpoint: &Checkpoint) -> u64 {
-    str::from_utf8(checkpoint.bytes()).unwrap().parse().unwrap()
+    String::from_utf8_lossy(checkpoint.bytes()).parse().unwrap_or(0)
 }
 
 impl Saves {
@@ -59,6 +62,10 @@ impl World {
         Some(number(&checkpoint))
     }
 
+    pub fn saves_of(&self, shard: &ShardRef) -> impl Iterator<Item = u64> {
+        self.saves.authors.iter().filter(move |(_, author)| *author == shard).map(|(number, _)| *number)
+    }
+
     /// Has every PerShard process write its file four times a second, for so long.
     pub fn save_files_for(&mut self, time: f64) {
         for _ in 0..(time * 4.0) as u32 {
@@ -76,10 +83,8 @@ impl World {
         let old = self.saves.newest.clone();
         self.save_files_for(sharding.checkpoint_interval().as_secs_f64() - 0.25);
         let held: HashSet<_> = self.alive().flat_map(|run| run.duties.clone()).collect();
-        for ((_, shard), it) in
-            old.into_iter().filter(|((_, shard), it)| held.contains(&(Duty::Shard(*shard), it.token)))
-        {
-            self.checks.acknowledge(it.source, shard, it.token, it.number);
+        for it in old.into_values().filter(|it| held.contains(&(Duty::Shard(it.shard), it.token))) {
+            self.checks.acknowledge(it.source, it.shard, it.token, it.number);
         }
         self.kill_pod(victim);
         self.run_for(10.0);
@@ -87,20 +92,24 @@ impl World {
 
     /// The next checkpoint of a shard that is held in this pod.
     pub(super) fn save(&mut self, pod: PodId, shard: ShardId) -> Checkpoint {
-        let (number, agent) = (self.unique(), self.agent(pod).expect("it runs"));
+        let (number, stateful) = (self.unique(), self.stateful);
+        let agent = self.agent(pod).expect("it runs");
+        agent.disk.directories.entry(shard).and_modify(|it| it.0 = stateful.then_some(number));
         let token = agent.session.lease.grant(Duty::Shard(shard)).map(|grant| grant.token);
         if let Some((source, token)) = agent.source.zip(token) {
             self.log(|| format!("pod {pod} saves {number} for shard {shard}, token {token}"));
-            let save = Save { source, token, number };
-            let newest = self.saves.newest.entry((source.ledger, shard)).or_insert(save);
+            let (save, who) = (Save { source, shard, token, number }, self.checks.identity(shard, token));
+            self.saves.authors.insert(number, who.clone());
+            let newest = self.saves.newest.entry((source.ledger, who)).or_insert(save);
             *newest = if token >= newest.token { save } else { *newest };
         }
         Checkpoint::new(number.to_string())
     }
 
     pub(super) fn note_grants(&mut self, ledger: &Ledger) {
-        let shards = ledger.record.iter().flat_map(|record| record.shards());
-        self.saves.granted.extend(shards.filter_map(|it| Some(((ledger.uid, it.shard), it.token?))));
+        let shards = Vec::from_iter(ledger.record.iter().flat_map(|record| record.shards()));
+        self.saves.granted.retain(|(uid, shard), _| *uid != ledger.uid || shards.iter().any(|it| it.shard == *shard));
+        self.saves.granted.extend(shards.iter().filter_map(|it| Some(((ledger.uid, it.shard), it.token?))));
     }
 
     pub(super) fn note_crash(&mut self, pod: PodId, killed: bool) {
@@ -139,11 +148,12 @@ impl World {
     /// A shard starts under `token`. Unless its last holder crashed, it must do so from all that the holder saved.
     pub(super) fn owe_last_save(&mut self, source: Source, shard: ShardId, token: Token) {
         self.running_pods().into_iter().for_each(|pod| self.note_crash(pod, false));
-        let last = self.saves.newest.get(&(source.ledger, shard)).copied();
+        let last = self.saves.newest.get(&(source.ledger, self.checks.identity(shard, token))).copied();
         let Saves { crashed, late, .. } = &self.saves;
-        let is_owed = |it: &Save| it.token < token && ![crashed, late].iter().any(|of| of.contains(&(shard, it.token)));
+        let is_owed =
+            |it: &Save| it.token < token && ![crashed, late].iter().any(|of| of.contains(&(it.shard, it.token)));
         if let Some(last) = last.filter(is_owed) {
-            self.checks.acknowledge(source, shard, last.token, last.number);
+            self.checks.acknowledge(source, last.shard, last.token, last.number);
         }
     }
 }
