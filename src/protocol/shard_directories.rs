@@ -51,6 +51,9 @@ pub struct ShardRefusal {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<RecipientId>,
     pub reason: String,
+    /// It was to be the last under its grant, so what came after the one before is lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last: bool,
 }
 
 /// One worker's part in keeping one shard's directory. Without one, it keeps only what it makes under a grant.

@@ -67,10 +67,10 @@ pub(super) fn of_summary(summary: &Summary, trouble: Option<Note>) -> Vec<Findin
         Note::new("PermitsSpent", format!("{} start permits were given in the last 24 hours", permits.used))
     });
 
-    let running = Note::new(
-        "Running",
-        format!("{} in epoch {}", counted(summary.world_size, "worker", "workers"), summary.epoch),
-    );
+    let ended = summary.shards.filter(|it| it.succeeded + it.failed > 0);
+    let ended = ended.map(|it| format!("; {} of {} shards have succeeded", it.succeeded, it.count)).unwrap_or_default();
+    let workers = counted(summary.world_size, "worker", "workers");
+    let running = Note::new("Running", format!("{workers} in epoch {}{ended}", summary.epoch));
     let (suspension, not_ready) = (idle.clone().filter(|_| summary.phase == Phase::Suspended), failed.clone().or(idle));
     // To kstatus, an object that is not ready is in progress for ever.
     let ready =

@@ -121,6 +121,18 @@ fn a_crash_goes_back_to_the_last_version_and_the_loss_of_its_only_pod_to_the_las
 }
 
 #[test]
+fn a_process_that_has_to_be_killed_leaves_no_version_and_that_is_told() {
+    let mut world = stateful(2, 1, 0);
+    let (committed, _) = commit(&mut world, 0);
+    world.save_files_for(1.0);
+    world.behave(holders(&world)[&0], |it| it.stubborn = true);
+    move_away(&mut world, 0);
+    world.settle();
+    assert_eq!((world.runs.len(), state(&mut world, 0)), (2, committed));
+    assert!(matches!(losses(&world)[..], [reason] if reason.ends_with("was killed")));
+}
+
+#[test]
 fn a_standby_is_on_another_node_and_takes_over_with_the_last_version_that_it_was_known_to_have() {
     let mut world = stateful(4, 8, 1);
     let (holder, standby) = (holders(&world)[&0], world.shards()[0].standby.clone().unwrap());

@@ -23,6 +23,9 @@ pub(in crate::engine) struct Grant {
     /// Its process has crashed repeatedly, and has not run for long since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crashing: bool,
+    /// It has not run for a while since it was made. This is kept only for shards that end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slow: bool,
     /// Of the last checkpoint or global state written under it.
     #[serde(default, skip_serializing_if = "is_default")]
     sequence: u32,
@@ -50,6 +53,7 @@ impl Grant {
             revoked: None,
             running: false,
             crashing: false,
+            slow: false,
             sequence: 0,
             trouble: None,
         }

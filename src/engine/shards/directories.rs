@@ -1,6 +1,6 @@
 //! The shards' state directories: which versions count, which copies are still needed, and what has been lost.
 
-use std::{collections::BTreeMap, fmt::Display, mem};
+use std::{collections::BTreeMap, fmt::Display, iter, mem};
 
 use foldhash::HashMap;
 
@@ -80,14 +80,23 @@ impl Directories {
         tick: &mut Tick,
     ) {
         let earlier = self.refusals.remove(&id).unwrap_or_default();
-        for ShardRefusal { shard: number, to, reason } in refusals.iter().take(limits::REPORTED_FAILURES) {
+        for ShardRefusal { shard: number, to, reason, last } in refusals.iter().take(limits::REPORTED_FAILURES) {
             let Some(shard) = table.find(*number) else { continue };
             let target = shard.custodians().find(|it| Some(it.recipient()) == *to);
             let place = target.and_then(|it| members.get(&it.to)).map(|it| format!(" to {}", it.worker));
             let reason = limits::clip(&format!("on {}{}: {reason}", members[&id].worker, place.unwrap_or_default()));
             let told = (*number, reason.clone());
             if !earlier.contains(&told) && to.is_some() == target.is_some() {
-                tick.announce(Event::ShardStateRefused { shard: shard.label(*number).to_string(), reason });
+                match last {
+                    true => tell_loss(
+                        iter::once(shard.label(*number)),
+                        &format!("it has stopped and left no version {reason}"),
+                        tick,
+                    ),
+                    false => {
+                        tick.announce(Event::ShardStateRefused { shard: shard.label(*number).to_string(), reason })
+                    }
+                }
                 tick.promise();
             }
             self.refusals.entry(id).or_default().push(told);

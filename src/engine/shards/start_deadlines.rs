@@ -1,12 +1,15 @@
 //! The deadline by which any grant must be confirmed as running.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::permits::Permits;
 use crate::{
     engine::{MemberId, Settings, Tick, ledger::ShardTable},
     protocol::{ShardId, Token},
 };
+
+/// Some of the shards that end are starting at any time, and that is no news until it has taken this long.
+const SLOW: Duration = Duration::from_secs(5);
 
 /// By shard: since when it has not run under this token.
 #[derive(Default)]
@@ -31,7 +34,7 @@ impl StartDeadlines {
             return Vec::new();
         }
         self.0.resize(table.len(), None);
-        let mut late = Vec::new();
+        let (mut late, mut slow) = (Vec::new(), Vec::new());
         for ((number, shard), start) in table.numbered().zip(&mut self.0) {
             let Some(grant) =
                 shard.grant.filter(|grant| !grant.running && grant.revoked.is_none() && !shard.awaits_state())
@@ -40,9 +43,11 @@ impl StartDeadlines {
                 continue;
             };
             let (_, since) = *start.insert(start.filter(|it| it.0 == grant.token).unwrap_or((grant.token, tick.now)));
+            slow.extend((settings.completes() && !grant.slow && tick.timed_out(since, SLOW)).then_some(number));
             let since = permits.last_asked(number).map_or(since, |asked| asked.max(since));
             late.extend(tick.timed_out(since, settings.tolerance.start_timeout).then_some((number, grant.holder)));
         }
+        slow.into_iter().for_each(|shard| table.edit(shard).grant.iter_mut().for_each(|grant| grant.slow = true));
         late.iter().for_each(|(shard, _)| table.edit(*shard).revoke(tick.revision()));
         late
     }

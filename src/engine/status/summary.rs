@@ -135,7 +135,7 @@ impl Status<'_> {
             pods: pods.saturating_sub(settings.spares).max(pods.min(settings.wanted)),
             coordinator: ledger.coordinator(),
             succession: (1..).zip(ledger.line()).take(limits::LISTED_NAMES).map(successor).collect(),
-            shards: (shards.count > 0).then_some(shards),
+            shards: (shards.count > 0 || settings.shards.is_some()).then_some(shards),
             permits: settings.permits.map(|it| permit_counts(&ledger.permits, it)),
             progress: ledger.pace.progress(),
             failures: ledger.failures.clone(),
@@ -165,7 +165,10 @@ impl Status<'_> {
         let waiting = if starting { Phase::Pending } else { Phase::Waiting };
         let (open, silence) = (shards.open(), silence(ledger));
         // Shards that end take turns, so most of them wait.
-        let stopped = if settings.completes() && shards.active > 0 { 0 } else { open - shards.active };
+        let is_starting =
+            |it: &Shard| it.keeper().is_some() && it.grant.is_some_and(|it| !it.slow) && !it.awaits_state();
+        let takes_turns = settings.completes() && (shards.active > 0 || ledger.shards.iter().any(is_starting));
+        let stopped = if takes_turns { 0 } else { open - shards.active };
 
         let (phase, reason, message) = if settings.queued {
             (Phase::Suspended, "Queued", "waiting for the queue to admit the workers".into())

@@ -99,6 +99,11 @@ impl Workload for Processes {
 }
 
 impl World {
+    /// Changes how the processes of a pod that runs behave.
+    pub fn behave(&mut self, pod: PodId, change: impl FnOnce(&mut Behaviour)) {
+        change(&mut self.agent(pod).expect("it runs").processes.behaviour);
+    }
+
     /// Has every process of a pod exit by itself.
     pub fn exit_processes(&mut self, pod: PodId, code: i32) {
         self.runs_of(pod).into_iter().for_each(|run| self.exit_run(run, code));

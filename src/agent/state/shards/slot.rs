@@ -71,9 +71,17 @@ struct UnderGrant {
     last: Option<VersionId>,
     /// The move for which the draft was taken, and why there is none if that failed.
     ahead: Option<(Revision, Option<String>)>,
-    refusal: Option<(Option<VersionId>, String)>,
+    refusal: Option<Refusal>,
     used: bool,
     next_look: Option<Instant>,
+}
+
+struct Refusal {
+    /// The one that was not made, if it was asked for.
+    version: Option<VersionId>,
+    /// Work has ended, and this is all that came of it.
+    last: bool,
+    why: String,
 }
 
 impl Slot {
@@ -117,10 +125,10 @@ impl Slot {
         let deadline = part.stop_by.map(|at| at + OVERTIME);
         let refusal = match grant.directory {
             DirectoryUse::Killed => {
-                part.disk.has_files(part.shard).then_some("the process did not stop in time, so it left no version")
+                part.disk.has_files(part.shard).then_some("the process did not stop in time, and was killed")
             }
             DirectoryUse::Left if deadline.is_some_and(|at| at <= part.now) && self.job.is_some() => {
-                Some("the last version was not made within stopGraceSeconds")
+                Some("making one takes longer than stopGraceSeconds")
             }
             DirectoryUse::Left if self.job.is_some() => return deadline,
             DirectoryUse::Left => {
@@ -133,7 +141,9 @@ impl Slot {
             }
             _ => return None,
         };
-        refusal.into_iter().for_each(|why| self.refuse(part.shard, None, why.into()));
+        refusal
+            .into_iter()
+            .for_each(|why| self.refuse(part.shard, Refusal { version: None, last: true, why: why.into() }));
         grant.directory = DirectoryUse::Unready;
         None
     }
@@ -264,9 +274,10 @@ impl Slot {
         transfers.extend(self.sendings.keys().map(|member| (shard, *member)));
 
         report.used.extend((self.held.used && part.orders.is_none()).then_some(shard));
-        let own = self.held.refusal.iter().map(|(_, reason)| (None, reason));
-        let refusals = own.chain(self.sendings.values().filter_map(|it| it.refusal().map(|(to, why)| (Some(to), why))));
-        report.refusals.extend(refusals.map(|(to, reason)| ShardRefusal { shard, to, reason: reason.clone() }));
+        let own = self.held.refusal.iter().map(|it| (None, &it.why, it.last));
+        let refusals =
+            own.chain(self.sendings.values().filter_map(Sending::refusal).map(|(to, why)| (Some(to), why, false)));
+        report.refusals.extend(refusals.map(|(to, why, last)| ShardRefusal { shard, to, reason: why.clone(), last }));
         let copied = self.sendings.values().filter_map(Sending::copied_ahead);
         report.copied_ahead.extend(copied.map(|since| Preparation { shard, since }));
     }
@@ -306,7 +317,7 @@ impl Slot {
                         .for_each(|it| _ = it.take_if(|id| *id == version));
                 }
                 self.not_before = Some(now + UNPACK_AGAIN);
-                self.refuse(shard, None, why);
+                self.refuse(shard, Refusal { version: None, last: false, why });
             }
             (Some(Job::Pack(label)), failure) if Some(label.id.token) == self.held.token => {
                 if let Some(grant) =
@@ -316,7 +327,10 @@ impl Slot {
                 }
                 match (failure, &mut self.held.ahead) {
                     (failure @ Some(_), Some((_, refusal))) if label.id.is_draft() => *refusal = failure,
-                    (Some(why), _) => self.refuse(shard, Some(label.id), why),
+                    (Some(why), _) => self.refuse(
+                        shard,
+                        Refusal { version: Some(label.id), last: Some(label.id) == self.held.last, why },
+                    ),
                     (None, _) if label.id.is_draft() => self.take(label, versions),
                     (None, _) => {
                         (self.held.current, self.held.refusal) = (Some(label.id), None);
@@ -340,11 +354,11 @@ impl Slot {
         versions.labels.insert(label.id, label);
     }
 
-    fn refuse(&mut self, shard: ShardId, version: Option<VersionId>, why: String) {
-        if self.held.refusal.as_ref().is_none_or(|(_, earlier)| *earlier != why) {
-            warn!("the state directory of shard {shard}: {why}");
+    fn refuse(&mut self, shard: ShardId, refusal: Refusal) {
+        if self.held.refusal.as_ref().is_none_or(|earlier| earlier.why != refusal.why) {
+            warn!("the state directory of shard {shard}: {}", refusal.why);
         }
-        self.held.refusal = Some((version, why));
+        self.held.refusal = Some(refusal);
     }
 
     /// One that still waits is made to serve both.
@@ -358,7 +372,9 @@ impl Slot {
         let standby = orders.and_then(|it| it.recipients.iter().find(|it| it.standby));
         let sending = standby.and_then(|it| self.sendings.get(&it.id.member));
         match &self.held.refusal {
-            Some((Some(failed), why)) if *failed >= version && self.held.current < Some(version) => {
+            Some(Refusal { version: Some(failed), why, .. })
+                if *failed >= version && self.held.current < Some(version) =>
+            {
                 Progress::Refused(why.clone())
             }
             _ if Some(version.token) != self.held.token => Progress::Refused("the shard has left this worker".into()),
