@@ -13,7 +13,7 @@ use elastic_cluster::{
 };
 use fastrand::Rng;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const CREATED: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -27,8 +27,12 @@ pub struct Crowd {
 impl Crowd {
     /// The pods exist, and none has registered.
     pub fn new(workers: u32, shards: u32) -> Self {
+        Self::with(workers, json!({"count": shards}))
+    }
+
+    pub fn with(workers: u32, shards: Value) -> Self {
         let (mut rng, start) = (Rng::with_seed(0), Instant::now());
-        let spec = json!({"maxWorkers": workers, "selector": {}, "shards": {"count": shards}});
+        let spec = json!({"maxWorkers": workers, "selector": {}, "shards": shards});
         let settings = resource::parse(&json!({"metadata": {"name": "demo"}, "spec": spec})).unwrap().settings();
         let (home, writer) = (uuid(&mut rng), uuid(&mut rng));
         let loaded = Loaded { home, created: CREATED, time: CREATED, writer, ..Loaded::default() };
@@ -62,7 +66,13 @@ impl Crowd {
             started_at,
             sidecar: true,
             attributes: [(String::new(), value)].into(),
-            capabilities: [Capability::Routing, Capability::Load, Capability::CheckpointFiles].into(),
+            capabilities: [
+                Capability::Routing,
+                Capability::Load,
+                Capability::CheckpointFiles,
+                Capability::ShardDirectories,
+            ]
+            .into(),
         };
         self.engine.handle_register(&uid, request, self.now).unwrap();
     }

@@ -23,7 +23,7 @@ pub enum Event {
     CheckpointDropped { shard: ShardId, limit: usize },
     StateRefused { worker: WorkerName, target: WorkerName, reason: String },
     StateLost { worker: WorkerName, reason: String },
-    ShardStateRefused { shard: String, reason: String },
+    ShardStateRefused { shards: String, reason: String },
     ShardStateLost { shards: String, reason: String },
     CheckpointDiscarded { shards: String },
     ShardSucceeded { shard: ShardId, token: Token },
@@ -221,7 +221,7 @@ impl fmt::Display for Event {
                 write!(f, "the state directory of {worker} did not reach {target}: {reason}")
             }
             Self::StateLost { worker, reason } => write!(f, "the state directory of {worker} is lost: {reason}"),
-            Self::ShardStateRefused { shard, reason } => write!(f, "the state directory of shard {shard}: {reason}"),
+            Self::ShardStateRefused { shards, reason } => write!(f, "the state of {shards} was refused {reason}"),
             Self::ShardStateLost { shards, reason } => write!(f, "the state of {shards} is lost: {reason}"),
             Self::CheckpointDiscarded { shards } => {
                 write!(f, "what was kept of the removed {shards} is discarded, to make room for those removed since")

@@ -91,6 +91,7 @@ fn an_eviction_is_no_attempt_and_a_killed_worker_is_one() {
 fn items_that_are_starting_keep_the_cluster_ready_unless_none_gets_to_run() {
     let mut world = World::settled(job(1, 3, 1));
     world.edit(json!({"process": {"ready": "Reported"}}));
+    world.run_for(1.0);
     world.behave(holders(&world)[&0], |it| it.never_ready = true);
     world.end_attempt(0, true);
     assert!(world.run_until("it is told", |world| world.summary().idle.is_some()) > 4.0);

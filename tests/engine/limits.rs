@@ -8,8 +8,10 @@ use std::time::Duration;
 use crowd::Crowd;
 use elastic_cluster::{
     engine::{Authority, Record},
-    protocol::{Heartbeat, limits},
+    protocol::{Ended, Heartbeat, Holding, Peer, PeerKey, ProcessFailure, ShardDirectoryReport, VersionId, limits},
 };
+use fastrand::Rng;
+use serde_json::json;
 
 const ETCD_OBJECT_BYTES: usize = 1_536 * 1_024;
 
@@ -23,6 +25,71 @@ fn the_ledger_fits_etcd_with_every_limit_reached() {
     assert_eq!((summary.world_size, summary.shards.unwrap().starting), (limits::WORKERS, limits::SHARDS));
     assert!(payload.len() < ETCD_OBJECT_BYTES * 4 / 5, "{} bytes", payload.len());
     assert!(Record::decode(&payload).unwrap() == record);
+}
+
+fn joined(workers: u32, shards: serde_json::Value) -> Crowd {
+    let mut crowd = Crowd::with(workers, shards);
+    (0..workers as usize).for_each(|worker| crowd.register(worker));
+    crowd.store();
+    crowd.fill();
+    crowd
+}
+
+/// Has every holder report a version of each shard, and then every standby. Returns the ledger's size.
+fn size_with_state(mut crowd: Crowd) -> usize {
+    let (mut rng, mut size) = (Rng::with_seed(0), 0);
+    for _ in 0..2 {
+        for worker in 0..crowd.workers.len() {
+            let answer = crowd.heartbeat(worker, Heartbeat::default());
+            let (orders, grants) = (&answer.assignment.shard_directories, &answer.assignment.grants);
+            let own = grants.iter().filter(|_| orders.is_empty()).filter_map(|it| {
+                Some(VersionId { token: it.token, number: rng.u64(1..1 << 20), shard: Option::from(it.duty)? })
+            });
+            let versions = own.chain(orders.iter().filter_map(|it| it.newest)).collect();
+            let peer = Some(Peer { port: rng.u16(..), key: PeerKey(rng.u128(..)) });
+            let shard_directories = Some(Box::new(ShardDirectoryReport { peer, versions, ..Default::default() }));
+            let holding = grants.iter().map(|it| Holding::new(it.duty, it.token)).collect();
+            crowd.heartbeat(
+                worker,
+                Heartbeat { revision: answer.revision, holding, shard_directories, ..Default::default() },
+            );
+        }
+        let record = crowd.store().unwrap();
+        assert!(record.shards().iter().all(|it| it.version.is_some()));
+        size = record.encode().len();
+    }
+    size
+}
+
+#[test]
+fn the_ledger_fits_etcd_at_4000_workers_with_state_for_the_most_shards_and_standbys_for_the_longest_names() {
+    let mut rng = Rng::with_seed(0);
+    let names = Vec::from_iter((0..limits::NAMED_SHARDS).map(|_| String::from_iter((0..63).map(|_| rng.lowercase()))));
+    for shards in [json!({"count": limits::SHARDS}), json!({"names": names, "standbys": 1})] {
+        let size = size_with_state(joined(4_000, shards));
+        assert!(size < ETCD_OBJECT_BYTES, "{size} bytes");
+    }
+}
+
+#[test]
+fn the_most_items_fit_the_ledger_when_they_have_ended_with_their_checkpoints() {
+    let mut crowd =
+        joined(64, json!({"count": limits::SHARDS, "completion": "OnSuccess", "maxPerWorker": 256, "maxAttempts": 1}));
+    let mut rng = Rng::with_seed(0);
+    for worker in 0..64 {
+        let answer = crowd.heartbeat(worker, Heartbeat::default());
+        let ended = answer.assignment.grants.iter().filter_map(|it| {
+            Some(Ended {
+                shard: Option::from(it.duty)?,
+                token: it.token,
+                failure: rng.bool().then(ProcessFailure::default),
+            })
+        });
+        crowd.heartbeat(worker, Heartbeat { revision: answer.revision, ended: ended.collect(), ..Default::default() });
+    }
+    let (size, summary) = (crowd.store().unwrap().encode().len(), crowd.engine.status().unwrap().summary());
+    assert_eq!(summary.shards.map(|it| it.succeeded + it.failed), Some(limits::SHARDS));
+    assert!(size < ETCD_OBJECT_BYTES / 3, "{size} bytes");
 }
 
 #[test]

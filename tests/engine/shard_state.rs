@@ -82,6 +82,29 @@ fn no_planned_change_loses_what_was_never_committed() {
 }
 
 #[test]
+fn a_shard_that_does_not_run_when_its_turn_in_a_rollout_comes_goes_to_the_new_pod_with_its_state() {
+    let mut world = stateful(1, 2, 0);
+    let ((committed, _), old) = (commit(&mut world, 1), holders(&world)[&1]);
+    world.behave(old, |it| it.broken_shard = Some(ShardId(1)));
+    world.exit_run(run_of(&world, 1), 1);
+    world.edit(json!({"template": template("v2")}));
+    world.settle();
+    assert_eq!((state(&mut world, 1), holders(&world)[&1] == old), (committed, false));
+}
+
+#[test]
+fn a_full_standby_that_refuses_many_shards_hides_no_refused_move() {
+    let mut world = stateful(2, 40, 1);
+    let (source, shard) = (holders(&world)[&39], 39);
+    let target = world.running_pods().into_iter().find(|pod| *pod != source).unwrap();
+    world.shard_disk(target).is_full = true;
+    (0..40).for_each(|run| _ = world.commit_shards(run));
+    move_away(&mut world, shard);
+    world.run_for(5.0);
+    assert_eq!((world.shards()[39].to.clone(), holders(&world)[&shard]), (None, source));
+}
+
+#[test]
 fn the_source_runs_on_while_its_state_is_copied_ahead_however_long_that_takes() {
     let mut world = stateful(2, 1, 0);
     world.copy_seconds = 200.0;

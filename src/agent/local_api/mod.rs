@@ -164,16 +164,19 @@ async fn release(State(agent): Shared, target: Target, body: Result<Body, Proble
     let released = |problem: Problem| Problem { detail: format!("released, but {}", problem.detail), ..problem };
     let unsent = agent.change(|session| {
         check_self_managed(session)?;
-        let (limit, ending) = (checkpoint_limit(session), session.lease.stop_by(target.duty, Instant::now()).is_some());
+        let ending = session.lease.stop_by(target.duty, Instant::now()).is_some();
+        let dropped = |Body(bytes)| {
+            limits::check_size("the checkpoint is dropped", bytes.len(), checkpoint_limit(session)).map(|()| bytes)
+        };
+        let bytes = body.and_then(dropped);
         let Ok(grant) = target.find(session) else { return Ok(None) };
-        // What a start has left that did not get as far as running is not worth a version.
-        grant.stop_using(if grant.usage == Usage::Running || ending {
-            DirectoryUse::Left
-        } else {
-            DirectoryUse::Unready
+        grant.stop_using(match &bytes {
+            Err(_) => DirectoryUse::Spoilt("the checkpoint that goes with it was dropped"),
+            Ok(_) if grant.usage == Usage::Running || ending => DirectoryUse::Left,
+            // Its start has failed.
+            Ok(_) => DirectoryUse::Unready,
         });
-        let Body(bytes) = body.map_err(released)?;
-        limits::check_size("the checkpoint is dropped", bytes.len(), limit).map_err(released)?;
+        let bytes = bytes.map_err(released)?;
         if bytes.is_empty() || grant.has_ended() {
             return Ok(None);
         }

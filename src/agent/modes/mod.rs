@@ -180,7 +180,9 @@ fn watch_progress(
 /// What a process that has ended so has left of its state directories.
 fn directory_after(exit: &Exit, asked: bool) -> DirectoryUse {
     match (asked, exit.code) {
-        (true, code) if code == Exit::killed().code => DirectoryUse::Killed,
+        (true, code) if code == Exit::killed().code => {
+            DirectoryUse::Spoilt("the process did not stop in time, and was killed")
+        }
         (true, _) | (false, 0) => DirectoryUse::Left,
         (false, _) => DirectoryUse::Unready,
     }

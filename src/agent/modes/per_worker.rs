@@ -5,7 +5,7 @@ use std::time::Instant;
 use tracing::warn;
 
 use super::{Change, Part, ProcessFailure, Session, Supervisor, Workload, directory_after, failure_of};
-use crate::agent::session::{Application, Departure, Usage};
+use crate::agent::session::{Application, Departure, DirectoryUse, Usage};
 
 pub(super) struct PerWorker;
 
@@ -28,7 +28,8 @@ impl Supervisor for PerWorker {
     /// The worker ends with its process, as a container would, unless it was the agent that ended the process.
     fn handle_change(&mut self, _: u32, change: Change, session: &mut Session, now: Instant) {
         if let Change::Ended { exit, asked, .. } = change {
-            session.lease.stop_using_all(directory_after(&exit, asked));
+            let left = if session.has_failed() { DirectoryUse::Unready } else { directory_after(&exit, asked) };
+            session.lease.stop_using_all(left);
             session.application = Application::default();
             if !asked {
                 session.depart(Departure { exit_code: exit.code, failure: failure_of(exit) }, now);

@@ -79,8 +79,8 @@ pub enum DirectoryUse {
     InUse,
     /// The work has ended in good order. The grant is held until a version has been made.
     Left,
-    /// The work was told to stop, and had to be killed.
-    Killed,
+    /// The work has been stopped, and for this reason what it has left makes no version.
+    Spoilt(&'static str),
 }
 
 impl Lease {

@@ -215,6 +215,11 @@ impl Session {
         self.departure.is_some()
     }
 
+    /// Whether it departs as failed.
+    pub fn has_failed(&self) -> bool {
+        self.departure.as_ref().is_some_and(|(it, _)| it.failure.is_some())
+    }
+
     pub fn is_dismissed(&self) -> bool {
         self.stage == Stage::Dismissed
     }

@@ -187,6 +187,7 @@ impl Packer<'_> {
                 content.hashes[index] = hash;
                 self.version.pieces.insert(content.key(hash), piece);
             }
+            self.room.spend(end - start);
         }
         Ok(Kind::File(content))
     }

@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{
-        Arc,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering},
     },
     thread,
@@ -27,6 +27,14 @@ pub struct Store {
     /// For all that is below the root.
     limit: Option<ByteSize>,
     names: AtomicU64,
+    claims: Mutex<Claims>,
+}
+
+/// The bytes that all [`Room`]s have taken.
+#[derive(Default)]
+struct Claims {
+    ever: u64,
+    unwritten: u64,
 }
 
 /// A tree that does not change.
@@ -54,17 +62,17 @@ struct Blob {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stamp(u64, u64, Option<SystemTime>);
 
-/// What one piece of work may still take up.
+/// Room on the volume for one piece of work, which counts what the others take meanwhile.
 pub struct Room<'a> {
     store: &'a Store,
-    /// How much was free on the disk, and in use, at its first need.
-    found: Option<(u64, u64)>,
-    taken: u64,
+    /// At its first need: how much was free on the disk and in use, and how much had ever been taken and written.
+    found: Option<(u64, u64, u64)>,
+    unwritten: u64,
 }
 
 impl Store {
     pub fn new(root: PathBuf, limit: Option<ByteSize>) -> io::Result<Self> {
-        let store = Self { root, limit, names: AtomicU64::new(0) };
+        let store = Self { root, limit, names: AtomicU64::new(0), claims: Mutex::default() };
         [store.directory(), store.shards(), store.root.join("pieces")].iter().try_for_each(fs::create_dir_all)?;
         Ok(store)
     }
@@ -85,7 +93,7 @@ impl Store {
     }
 
     pub fn room(&self) -> Room<'_> {
-        Room { store: self, found: None, taken: 0 }
+        Room { store: self, found: None, unwritten: 0 }
     }
 
     /// Makes a piece that is `mode`, if it is a whole file, of what `fill` writes.
@@ -106,6 +114,10 @@ impl Store {
         Ok(Piece { blob: blob.into(), offset: 0 })
     }
 
+    fn claims(&self) -> MutexGuard<'_, Claims> {
+        self.claims.lock().expect("a panic ends the process")
+    }
+
     /// Takes a directory away at once, however much it holds.
     pub fn discard(&self, directory: &Path) {
         let aside = self.spare_path();
@@ -120,9 +132,13 @@ impl Room<'_> {
         if bytes == 0 {
             return Ok(());
         }
-        let (free, used) = if let Some(found) = self.found { found } else { self.measure()? };
-        (self.found, self.taken) = (Some((free, used)), self.taken.saturating_add(bytes));
-        let (needed, free, used) = (ByteSize(self.taken), ByteSize(free), ByteSize(used));
+        let mut claims = self.store.claims();
+        if self.found.is_none() {
+            self.found = Some(self.measure().map(|(free, used)| (free, used, claims.ever - claims.unwritten))?);
+        }
+        let (free, used, written) = self.found.unwrap_or_default();
+        let (needed, free, used) =
+            (ByteSize((claims.ever - written).saturating_add(bytes)), ByteSize(free), ByteSize(used));
         ensure!(needed <= free, "the disk is full: {needed} more are needed, and {free} are free");
         if let Some(limit) = self.store.limit {
             ensure!(
@@ -130,7 +146,16 @@ impl Room<'_> {
                 "process.state.maxSize is reached: {needed} more are needed, and {used} of {limit} are in use"
             );
         }
+        (claims.ever, claims.unwritten) = (claims.ever + bytes, claims.unwritten + bytes);
+        self.unwritten += bytes;
         Ok(())
+    }
+
+    /// Says that so much of what was taken is on the disk now.
+    pub fn spend(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.unwritten);
+        self.unwritten -= bytes;
+        self.store.claims().unwritten -= bytes;
     }
 
     fn measure(&self) -> Result<(u64, u64)> {
@@ -140,6 +165,12 @@ impl Room<'_> {
             limit.iter().flat_map(|_| WalkDir::new(root)).filter_map(|it| it.ok()?.path().symlink_metadata().ok());
         let used = files.filter(|it| it.is_file() && seen.insert(it.ino())).map(|it| it.len()).sum();
         Ok(((disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64, used))
+    }
+}
+
+impl Drop for Room<'_> {
+    fn drop(&mut self) {
+        self.spend(self.unwritten);
     }
 }
 

@@ -152,6 +152,16 @@ fn a_copy_that_the_disk_has_no_room_for_is_refused_before_any_of_it_is_sent() {
 }
 
 #[test]
+fn copies_that_arrive_together_share_the_limit() {
+    let root = TempDir::new().unwrap();
+    let store = Store::new(root.path().into(), Some(bytesize::ByteSize(10))).unwrap();
+    let (mut first, mut second) = (store.room(), store.room());
+    assert!(second.take(1).is_ok() && first.take(6).is_ok() && second.take(4).is_err());
+    drop(first);
+    assert!(store.room().take(9).is_ok());
+}
+
+#[test]
 fn a_file_that_the_heir_has_is_not_sent() {
     let ((from, _a), (to, _b), mut kept) = (store(), store(), None);
     commit(&from, &vec![1; MIB]);

@@ -19,7 +19,7 @@ use super::{
     manifest::{self, Entry, Hasher, Key},
     pack::{Listing, Writers},
     shards::Label,
-    store::{Store, Version},
+    store::{Room, Store, Version},
     unpack::{Damaged, lacks},
 };
 use crate::protocol::{CopyId, ShardId};
@@ -90,13 +90,14 @@ pub fn receive(
     let lacking = |_| Vec::from_iter(offer.paths.iter().map(|path| lacks(&store.directory(), path)));
     exchange.answer(earlier.as_ref().map(lacking).ok_or(Refusal::Unexpected))?;
 
-    let prepared = prepare(exchange.read()?, store, &earlier.unwrap_or_default());
+    let mut room = store.room();
+    let prepared = prepare(exchange.read()?, &mut room, &earlier.unwrap_or_default());
     exchange.answer(prepared.as_ref().map(|(_, wanted)| wanted).map_err(unfit))?;
     let (mut version, wanted) = prepared?;
 
     let needed = needed(&version, &wanted);
     let mut pieces = (&mut exchange.0).take(needed.iter().map(|(.., length)| length).sum());
-    let filled = fill(&mut version, needed, &mut pieces, store);
+    let filled = fill(&mut version, needed, &mut pieces, store, room);
     // The sender listens only when it has sent everything.
     io::copy(&mut pieces, &mut io::sink())?;
     exchange.answer(filled.map(|()| keep(offer, version)).map_err(unfit))
@@ -151,16 +152,16 @@ fn unfit(error: impl std::borrow::Borrow<anyhow::Error>) -> Refusal {
 }
 
 /// Makes the version, with all that the earlier ones have of it. Says of each distinct piece whether it is still wanted.
-fn prepare(entries: Vec<Entry>, store: &Store, earlier: &[Arc<Version>]) -> Result<(Version, Vec<bool>)> {
+fn prepare(entries: Vec<Entry>, room: &mut Room, earlier: &[Arc<Version>]) -> Result<(Version, Vec<bool>)> {
     manifest::check(&entries)?;
     let mut version = Version { entries, pieces: Default::default() };
     let keys = Vec::from_iter(version.distinct_pieces().map(|(_, key, _)| key));
     let wanted = Vec::from_iter(keys.into_iter().map(|key| !version.share(key, earlier)));
-    store.room().take(needed(&version, &wanted).iter().fold(0, |sum, (.., length)| length.saturating_add(sum)))?;
+    room.take(needed(&version, &wanted).iter().fold(0, |sum, (.., length)| length.saturating_add(sum)))?;
     Ok((version, wanted))
 }
 
-fn fill(version: &mut Version, needed: Vec<Needed>, from: &mut impl Read, store: &Store) -> Result<()> {
+fn fill(version: &mut Version, needed: Vec<Needed>, from: &mut impl Read, store: &Store, mut room: Room) -> Result<()> {
     let mut hasher = Hasher::default();
     for (path, key @ (hash, mode), length) in needed {
         let written = store.write(mode, |file| {
@@ -168,6 +169,7 @@ fn fill(version: &mut Version, needed: Vec<Needed>, from: &mut impl Read, store:
             Ok(())
         });
         version.pieces.insert(key, written.with_context(|| format!("receiving {path:?}"))?.0);
+        room.spend(length);
     }
     Ok(())
 }

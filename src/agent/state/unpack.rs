@@ -91,6 +91,7 @@ impl Unpacker<'_> {
                 self.room.take(content.size.saturating_sub(standing.as_ref().map_or(0, |it| it.size)))?;
                 let mut file = File::options().write(true).create(true).truncate(false).open(to)?;
                 self.patch(content, &mut file, standing.as_ref())?;
+                self.room.spend(content.size);
                 set_mode(&file, content.mode)?;
             }
         }

@@ -2,28 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::{moves::Moves, placement::Place};
+use super::placement::Place;
 use crate::{
     engine::{
-        Cluster, Map, MemberId, Tick,
+        Cluster, Map, MemberId,
         ledger::{Shard, ShardTable},
     },
     protocol::ShardId,
 };
 
-/// Grants those that can have their way, and pins those that must wait for room. The others stay free.
-pub(super) fn grant(
-    table: &mut ShardTable,
+/// Returns those that can have their way, and pins those that must wait for room. The others stay free.
+pub(super) fn place(
+    table: &ShardTable,
     places: &mut [Place],
     takers: &[MemberId],
     cluster: &Cluster,
-    tick: &mut Tick,
-) {
+) -> Vec<(ShardId, MemberId)> {
     let is_particular =
         |it: &Shard| it.home.is_some() || it.failed_on.is_some() || it.standby.is_some() || it.copies.is_some();
     let particular = table.select(|ShardId(at), shard| places[at as usize] == Place::Free && is_particular(shard));
     if particular.is_empty() {
-        return;
+        return Vec::new();
     }
     let homes = takers.iter().take_while(|_| cluster.settings.has_volumes);
     let homes: BTreeMap<_, _> = homes.filter_map(|id| Some((cluster.index_of(*id)?, *id))).collect();
@@ -32,23 +31,32 @@ pub(super) fn grant(
     places.iter().filter_map(Place::worker).for_each(|id| take(&mut room, id));
     let node = |id| cluster.members.get(&id).and_then(|it| cluster.pods.of(it)?.node.as_ref());
 
+    // How far a worker is from a failure, and for each worker with a failure, how far any is.
+    let distance = |id, failed| (node(id) != node(failed), id != failed);
+    let (mut farthest, mut grants) = (BTreeMap::new(), Vec::new());
+    room.retain(|_, room| *room > 0);
+
     for number in particular {
         let shard = &table[number.0 as usize];
-        // How far a worker is from the last failure.
-        let distance = |id| shard.failed_on.map(|failed| (node(id) != node(failed), id != failed));
-        let farthest = shard.failed_on.and_then(|_| takers.iter().map(|id| distance(*id)).max()?);
-        let suits = |id: &MemberId| distance(*id) == farthest && room.get(id).is_some_and(|room| *room > 0);
+        let away = shard.failed_on.map(|failed| {
+            (failed, *farthest.entry(failed).or_insert_with(|| takers.iter().map(|id| distance(*id, failed)).max()))
+        });
+        let suits = |id: &MemberId| {
+            room.get(id).is_some_and(|room| *room > 0)
+                && away.is_none_or(|(failed, most)| Some(distance(*id, failed)) == most)
+        };
         let home = shard.home.and_then(|index| homes.get(&index).copied());
-        let roomiest = || room.iter().filter(|it| suits(it.0)).max_by_key(|it| it.1).map(|it| *it.0);
-        let nearest = shard.sources().chain(shard.standby.map(|it| it.to)).find(suits);
-        match home.or(nearest).or_else(|| farthest.and_then(|_| roomiest())) {
+        let nearest = || shard.sources().chain(shard.standby.map(|it| it.to)).find(suits);
+        let roomiest = || away.and_then(|_| room.iter().filter(|it| suits(it.0)).max_by_key(|it| it.1)).map(|it| *it.0);
+        match home.or_else(nearest).or_else(roomiest) {
             Some(to) => {
-                Moves::grant(table, number, to, cluster, tick);
                 take(&mut room, to);
                 places[number.0 as usize] = Place::Bound(to);
+                grants.push((number, to));
             }
-            None if farthest.is_some() => places[number.0 as usize] = Place::Pinned,
+            None if away.is_some() => places[number.0 as usize] = Place::Pinned,
             None => {}
         }
     }
+    grants
 }

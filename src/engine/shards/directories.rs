@@ -1,6 +1,10 @@
 //! The shards' state directories: which versions count, which copies are still needed, and what has been lost.
 
-use std::{collections::BTreeMap, fmt::Display, iter, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    mem,
+};
 
 use foldhash::HashMap;
 
@@ -19,11 +23,14 @@ use crate::{
 pub(super) struct Directories {
     /// The shards that have lost their newest version since the last pass, and whether an earlier one is left.
     lost: BTreeMap<ShardRef, bool>,
-    /// The reasons that each member's last report gave, so that each is told once.
-    refusals: BTreeMap<MemberId, Vec<(ShardId, String)>>,
+    /// Those in each member's last report, so that each is told once.
+    refusals: BTreeMap<MemberId, BTreeSet<Refused>>,
     /// The moves and grants that were taken back for a refusal since the last pass.
     missed: Vec<Missed>,
 }
+
+/// A shard, whom it was for, and whether it was the last version under a grant.
+type Refused = (ShardId, Option<MemberId>, bool);
 
 impl Directories {
     /// It must come before a release, which may bring the last version under its grant.
@@ -51,7 +58,8 @@ impl Directories {
                 continue;
             };
             let counting = copies.kept.values().filter(|it| report.versions.contains(it));
-            let stale = report.versions.iter().filter(|it| Mutant::CountStaleVersions.is_on() && it.shard == number);
+            let all = report.versions.iter().take_while(|_| Mutant::CountStaleVersions.is_on());
+            let stale = all.filter(|it| it.shard == number);
             let best = counting.chain(made.get(&(number, copies.token))).chain(stale).max().copied();
             let has_a_part = copies.kept.contains_key(&id) || shard.custodians().any(|it| it.to == id);
             if has_a_part && best != shard.version_at(id) {
@@ -80,26 +88,18 @@ impl Directories {
         tick: &mut Tick,
     ) {
         let earlier = self.refusals.remove(&id).unwrap_or_default();
-        for ShardRefusal { shard: number, to, reason, last } in refusals.iter().take(limits::REPORTED_FAILURES) {
+        let (mut refused, mut unsaved) = (Vec::new(), Vec::new());
+        for ShardRefusal { shard: number, to, reason, last } in refusals {
             let Some(shard) = table.find(*number) else { continue };
             let target = shard.custodians().find(|it| Some(it.recipient()) == *to);
-            let place = target.and_then(|it| members.get(&it.to)).map(|it| format!(" to {}", it.worker));
-            let reason = limits::clip(&format!("on {}{}: {reason}", members[&id].worker, place.unwrap_or_default()));
-            let told = (*number, reason.clone());
-            if !earlier.contains(&told) && to.is_some() == target.is_some() {
-                match last {
-                    true => tell_loss(
-                        iter::once(shard.label(*number)),
-                        &format!("it has stopped and left no version {reason}"),
-                        tick,
-                    ),
-                    false => {
-                        tick.announce(Event::ShardStateRefused { shard: shard.label(*number).to_string(), reason })
-                    }
-                }
-                tick.promise();
+            let key = (*number, target.map(|it| it.to), *last);
+            self.refusals.entry(id).or_default().insert(key);
+            if !earlier.contains(&key) && to.is_some() == target.is_some() {
+                let place = target.and_then(|it| members.get(&it.to)).map(|it| format!(" to {}", it.worker));
+                let reason =
+                    limits::clip(&format!("on {}{}: {reason}", members[&id].worker, place.unwrap_or_default()));
+                if *last { &mut unsaved } else { &mut refused }.push((shard.label(*number), reason));
             }
-            self.refusals.entry(id).or_default().push(told);
             let Some(Link { to: target, .. }) = target else { continue };
             match shard.incoming() {
                 Some(next) if next.to == target => table.edit(*number).next = None,
@@ -110,6 +110,16 @@ impl Directories {
             }
             self.missed.push(Missed { shard: *number, target, step: None });
             tick.repeat();
+        }
+        // Those of one report mostly have one cause.
+        if let Some((_, reason)) = refused.first() {
+            let shards = naming_shards(refused.iter().map(|it| &it.0));
+            tick.announce(Event::ShardStateRefused { shards, reason: reason.clone() });
+            tick.promise();
+        }
+        if let Some((_, reason)) = unsaved.first() {
+            tell_loss(unsaved.iter().map(|it| &it.0), &format!("no version was made at the stop {reason}"), tick);
+            tick.promise();
         }
     }
 

@@ -95,13 +95,13 @@ impl Shards {
         let pairs = rollout.pairs(&self.table, cluster, tick);
         let lingering = self.drain.lingering(&self.table, cluster, tick);
         let (mut places, takers) = self.takers(&pairs, &lingering, cluster, tick);
-        affinity::grant(&mut self.table, &mut places, &takers, cluster, tick);
+        let particular = affinity::place(&self.table, &mut places, &takers, cluster);
         let Plan { grant, drain, balance, short } = placement::plan(&places, &takers, settings.shard_cap());
         // An old pod's share goes to its canary.
         let canaries: BTreeMap<_, _> = pairs.iter().map(|pair| (pair.old, pair.new)).collect();
         let target = |to| canaries.get(&to).copied().unwrap_or(to);
 
-        for (shard, to) in grant {
+        for (shard, to) in particular.into_iter().chain(grant) {
             Moves::grant(&mut self.table, shard, target(to), cluster, tick);
             if target(to) != to && !settings.completes() {
                 // It must show in time that the shard runs.

@@ -50,7 +50,10 @@ pub(super) fn follow(table: &mut ShardTable, cluster: &Cluster, tick: &Tick) {
 
 impl<'a> Candidates<'a> {
     fn new(cluster: &'a Cluster) -> Self {
-        let is_able = |it: &Member| it.is_active() && (cluster.settings.has_standbys() || it.keeps_shard_state());
+        // Where no worker keeps state, a standby still has the shard prepared.
+        let keeps_state = |it: &Member| it.is_active() && it.keeps_shard_state();
+        let any_will_do = cluster.settings.has_standbys() && cluster.members.count(keeps_state) == 0;
+        let is_able = |it: &Member| keeps_state(it) || (any_will_do && it.is_active());
         let workers: Map<_, _> =
             cluster.members.select(is_able).into_iter().map(|id| (id, locate(id, cluster))).collect();
         let (zones, nodes) = workers.values().copied().unzip();

@@ -41,6 +41,8 @@ pub(super) struct Slot {
     held: UnderGrant,
     /// The latest that was made or received. It waits for the ledger to record the one before, so that few are kept.
     unreported: Option<VersionId>,
+    /// Those that have been reported, and that the ledger may yet record.
+    unrecorded: Vec<VersionId>,
     draft: Option<VersionId>,
     /// By member.
     sendings: BTreeMap<u64, Sending>,
@@ -124,9 +126,7 @@ impl Slot {
         }
         let deadline = part.stop_by.map(|at| at + OVERTIME);
         let refusal = match grant.directory {
-            DirectoryUse::Killed => {
-                part.disk.has_files(part.shard).then_some("the process did not stop in time, and was killed")
-            }
+            DirectoryUse::Spoilt(why) => part.disk.has_files(part.shard).then_some(why),
             DirectoryUse::Left if deadline.is_some_and(|at| at <= part.now) && self.job.is_some() => {
                 Some("making one takes longer than stopGraceSeconds")
             }
@@ -265,9 +265,14 @@ impl Slot {
     ) {
         let (shard, token) = (part.shard, part.orders.map(|it| it.token).or(self.held.token));
         let is_wanted = |id| part.orders.is_some_and(|it| it.newest == Some(id)) || self.held.last == Some(id);
-        let is_free = part.unrecorded(token).next().is_none();
-        let due = self.unreported.take_if(|id| is_free || is_wanted(*id) || token.is_none_or(|token| id.token < token));
-        part.versions.reported.extend(due);
+        let keep = part.orders.and_then(|it| it.keep);
+        let may_count =
+            |id: &VersionId| id.shard == shard && token.is_some_and(|it| id.token >= it) && Some(*id) > keep;
+        self.unrecorded.retain(|id| may_count(id) && part.versions.labels.contains_key(id));
+        if let Some(id) = self.unreported.take_if(|id| self.unrecorded.is_empty() || is_wanted(*id) || !may_count(id)) {
+            part.versions.reported.insert(id);
+            self.unrecorded.extend(Some(id).filter(may_count));
+        }
         let is_awaiting = part.grant.as_ref().is_some_and(|it| it.directory == DirectoryUse::Unready);
         self.draft.take_if(|id| token.is_none_or(|token| id.token < token) && !is_awaiting);
         needed.extend(self.whole_versions(part).chain(self.draft));
@@ -285,8 +290,7 @@ impl Slot {
     /// Those that are here, and that this shard may yet start from.
     fn whole_versions(&self, part: &Part) -> impl Iterator<Item = VersionId> {
         let ordered = part.orders.into_iter().flat_map(|it| [it.keep, it.newest]);
-        let unrecorded = part.unrecorded(part.orders.map(|it| it.token).or(self.held.token));
-        let all = ordered.chain([self.held.current, self.unreported]).flatten().chain(unrecorded);
+        let all = ordered.chain([self.held.current, self.unreported]).flatten().chain(self.unrecorded.iter().copied());
         all.filter(|id| part.versions.labels.contains_key(id))
     }
 
@@ -401,17 +405,6 @@ impl Slot {
     fn next_id(&mut self, shard: ShardId, grant: &HeldGrant) -> VersionId {
         self.held.numbers += 1;
         VersionId { token: grant.token, number: self.held.numbers, shard }
-    }
-}
-
-impl Part<'_> {
-    /// The versions that have been reported, and that the ledger may yet record.
-    fn unrecorded(&self, token: Option<Token>) -> impl Iterator<Item = VersionId> {
-        let (shard, keep) = (self.shard, self.orders.and_then(|it| it.keep));
-        let later = token
-            .into_iter()
-            .flat_map(move |token| self.versions.reported.range(VersionId { token, number: 0, shard }..));
-        later.copied().filter(move |id| id.shard == shard && Some(*id) > keep)
     }
 }
 
