@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import elastic_cluster as ec
 import pytest
@@ -10,6 +11,7 @@ from waiting import PATIENCE, wait_for
 ONE, TWO = {"shard": 1, "token": 11}, {"shard": 2, "token": 12}
 REVOKED = {"confirmed": True, "revoked": True}
 MOVE = {"shard": 1, "move": 5}
+STANDBY = MOVE | {"standby": True}
 
 
 @pytest.fixture
@@ -36,6 +38,12 @@ def work(agent):
             return calls
 
         yield work
+
+
+def wait_until_heard(agent):
+    """Has the Worker hear the present assignment once more."""
+    seen = len(agent.heard("assignment"))
+    wait_for(lambda: len(agent.heard("assignment")) > seen + 1)
 
 
 def test_a_shard_is_confirmed_before_start_ready_after_it_and_released_after_stop(agent, work):
@@ -105,11 +113,96 @@ def test_a_grant_that_ends_before_its_confirmation_never_starts(agent, work):
     agent.refuse("shards/1/confirm", 409, "stale-token")
     calls = work()
     agent.assign(prepare=[MOVE])
-    wait_for(lambda: calls)
+    wait_for(lambda: agent.heard("shards/1/prepared"))
     agent.assign(ONE)
     wait_for(lambda: agent.heard("shards/1/confirm"))
     agent.assign()
     wait_for(lambda: calls == ["prepare 1", "cancel 1"])
+
+
+def test_a_standby_prepares_once_and_its_preparation_stays_current(agent, work):
+    seen = []
+    calls = work(prepare=seen.append, start=seen.append)
+    place = {"name": "acme", "stateDirectory": "/state/1"}
+    agent.assign(prepare=[STANDBY | place])
+    wait_for(lambda: agent.heard("shards/1/prepared"))
+    assert (seen[0].standby, seen[0].checkpoint) == (True, None)
+
+    agent.assign(prepare=[STANDBY | place | {"checkpoint": "NDI=", "prepared": True}])
+    wait_for(lambda: seen[0].checkpoint == b"42")
+    agent.assign(ONE | place)
+
+    wait_for(lambda: agent.heard("shards/1/ready"))
+    assert calls == ["prepare 1", "start 1"]
+    assert [(it.name, it.state_directory) for it in seen] == [("acme", Path("/state/1"))] * 2
+
+
+@pytest.mark.parametrize("prepare", [lambda it: it.cancelled.wait(), lambda it: 1 / 0])
+def test_a_failover_does_not_wait_for_a_prepare_that_is_slow_or_fails(agent, work, prepare):
+    calls = work(prepare=prepare)
+    agent.assign(prepare=[STANDBY])
+    wait_for(lambda: calls)
+    agent.assign(ONE)
+    wait_for(lambda: agent.heard("shards/1/ready"))
+    assert calls[-3:] == ["prepare 1", "cancel 1", "start 1"]
+
+
+def test_what_was_prepared_for_one_name_is_undone_before_another_takes_its_number(agent, work):
+    calls = work()
+    agent.assign(prepare=[STANDBY | {"name": "acme"}])
+    wait_for(lambda: agent.heard("shards/1/prepared"))
+    agent.assign(ONE | {"name": "globex"})
+    wait_for(lambda: calls == ["prepare 1", "cancel 1", "start 1"])
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_shard_that_ends_inside_start_stops_once_though_its_grant_lingers(agent, work, stored):
+    def start(shard):
+        try:
+            shard.complete(b"last")
+        except ec.Refused as refusal:
+            refusals.append(refusal.code)
+
+    refusals = []
+    if not stored:
+        agent.refuse("shards/1/complete", 503, "unavailable")
+    calls = work(start=start)
+    agent.assign(ONE)
+    wait_for(lambda: "stop 1" in calls)
+    wait_until_heard(agent)
+
+    assert calls == ["start 1", "stop 1"]
+    assert refusals == ([] if stored else ["unavailable"])
+    (request,) = agent.heard("shards/1/complete")
+    assert (request.body, request.query) == (b"last", {"token": "11"})
+    assert agent.heard("shards/1/release") == []
+
+
+def test_a_thread_that_stop_joins_can_fail_its_shard_and_the_next_attempt_starts(agent, work):
+    threads = []
+
+    def start(shard):
+        threads.append(threading.Thread(target=lambda: shard.stopping.wait() and shard.fail("né")))
+        threads[-1].start()
+
+    calls = work(start=start, stop=lambda shard: threads.pop().join())
+    agent.assign(ONE)
+    wait_for(lambda: calls)
+    agent.assign(ONE | {"token": 21})
+
+    wait_for(lambda: calls == ["start 1", "stop 1", "start 1"])
+    assert [it.body.decode() for it in agent.heard("shards/1/fail")] == ["né"]
+
+
+def test_a_refused_completion_leaves_the_shard_running(agent, work):
+    agent.refuse("shards/1/complete", 403, "forbidden")
+    shards = []
+    work(start=shards.append)
+    agent.assign(ONE)
+    wait_for(lambda: shards)
+    with pytest.raises(ec.Refused):
+        shards[0].complete()
+    assert not shards[0].stopping.is_set()
 
 
 def test_a_start_that_raises_is_logged_and_tried_again(agent, work, caplog):

@@ -8,7 +8,7 @@ from ._calls import (
     report_metrics,
     report_ready,
 )
-from ._handles import Leadership, Preparation, Shard, current_shard
+from ._handles import Commit, Leadership, Preparation, Shard, current_shard
 from ._progress import report_progress
 from ._sampler import ElasticSampler
 from ._state import State
@@ -20,6 +20,7 @@ __all__ = [
     "AgentError",
     "AgentUnreachable",
     "Assignment",
+    "Commit",
     "Coordinator",
     "ElasticSampler",
     "GlobalState",

@@ -1,6 +1,8 @@
 """What the agent tells a process. Fields that a later agent adds are ignored."""
 
+from base64 import b64decode
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -23,15 +25,21 @@ class Grant:
     revoked: bool
     remaining_seconds: float | None
     """How long it may be acted on if nothing more is heard. None for no limit."""
+    name: str | None = None
+    state_directory: Path | None = None
 
 
 @dataclass(frozen=True)
 class Move:
-    """A shard that is about to come here."""
+    """A shard that is about to come here, or whose standby this worker is."""
 
     shard: int
     id: int
     prepared: bool
+    name: str | None = None
+    state_directory: Path | None = None
+    checkpoint: bytes | None = None
+    standby: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,7 @@ def parse_assignment(it: dict[str, Any]) -> Assignment:
         shard_count=it["shardCount"],
         key=it.get("key"),
         grants=tuple(map(_parse_grant, it["grants"])),
-        moves=tuple(Move(m["shard"], m["move"], m["prepared"]) for m in it.get("prepare", ())),
+        moves=tuple(map(_parse_move, it.get("prepare", ()))),
         global_state=parse_global_state(it["globalState"]) if "globalState" in it else None,
     )
 
@@ -88,10 +96,34 @@ def parse_global_state(it: dict[str, Any]) -> GlobalState:
     return GlobalState(it["value"], it["term"], it["activeWorkers"], it["time"])
 
 
+def parse_path(text: str | None) -> Path | None:
+    return Path(text) if text else None
+
+
 def _parse_coordinator(it: dict[str, Any]) -> Coordinator:
     return Coordinator(it["worker"], it["pod"], it["address"], it.get("term"), it["original"])
 
 
 def _parse_grant(it: dict[str, Any]) -> Grant:
     remaining = it["remainingMilliseconds"] / 1000 if "remainingMilliseconds" in it else None
-    return Grant(it.get("shard"), it["token"], it["confirmed"], it["revoked"], remaining)
+    return Grant(
+        shard=it.get("shard"),
+        token=it["token"],
+        confirmed=it["confirmed"],
+        revoked=it["revoked"],
+        remaining_seconds=remaining,
+        name=it.get("name"),
+        state_directory=parse_path(it.get("stateDirectory")),
+    )
+
+
+def _parse_move(it: dict[str, Any]) -> Move:
+    return Move(
+        shard=it["shard"],
+        id=it["move"],
+        prepared=it["prepared"],
+        name=it.get("name"),
+        state_directory=parse_path(it.get("stateDirectory")),
+        checkpoint=b64decode(it["checkpoint"]) if it.get("checkpoint") else None,
+        standby=it.get("standby", False),
+    )

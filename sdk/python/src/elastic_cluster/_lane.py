@@ -23,11 +23,14 @@ class Lane:
         self._move: Move | None = None
         self._held: HeldGrant | None = None
         self._releasing = False
+        self._ended_token: int | None = None
         self._arrival: Arrival | None = None
         self._heard_at = self._stop_at = self._stopped_by = math.inf
 
     def hear(self, grant: Grant | None, move: Move | None, when: float) -> None:
         self._grant, self._move, self._heard_at = grant, move, when
+        if move and self._arrival and self._arrival.move == move.id:
+            self._arrival.update(move)
         # A later grant of the shard gives work under an earlier one no more time.
         if grant and (not self._held or self._held.token == grant.token):
             self._set_times(grant, when)
@@ -37,10 +40,11 @@ class Lane:
         if self._closing.is_set():
             self._grant = self._move = None
         grant, held, arrival = self._grant, self._held, self._arrival
-        usable = grant if grant and not grant.revoked and now < self._stop_at else None
+        is_over = not grant or grant.revoked or grant.token == self._ended_token
+        usable = grant if not is_over and now < self._stop_at else None
         if held and not (usable and usable.token == held.token):
             held.stopping.set()
-        if arrival and not usable and not (self._move and self._move.id == arrival.move):
+        if arrival and not self._is_wanted(arrival, usable):
             arrival.cancelled.set()
 
     def is_overdue(self, now: float) -> bool:
@@ -58,26 +62,37 @@ class Lane:
                 self._arrival = None
             if not self._held.stopping.is_set():
                 return None
-            # What was heard so far is out of date once the grant is released.
-            self._grant, self._releasing = None, True
+            self._releasing = True
+            if self._held.ended:
+                # It is shown until its end is stored, and must not start again meanwhile.
+                self._ended_token = self._held.token
+            else:
+                # What was heard so far is out of date once the grant is released.
+                self._grant = None
             return partial(self._held.end, self._closing)
         if self._arrival and self._arrival.cancelled.is_set():
             arrival, self._arrival = self._arrival, None
             return arrival.cancel
-        if self._grant:
+        if self._grant and self._grant.token != self._ended_token:
             self._set_times(self._grant, self._heard_at)
             # One that is revoked was confirmed by an earlier process, and needs only releasing.
             if self._grant.revoked or now < self._stop_at:
-                self._held = HeldGrant(self._callbacks, self.shard, self._grant.token)
+                self._held = HeldGrant(self._callbacks, self._grant)
                 self.review(now)
                 return self._held.begin
         elif self._move and not self._arrival:
-            self._arrival = Arrival(self._callbacks, self._move.shard, self._move.id)
+            self._arrival = Arrival(self._callbacks, self._move)
             return self._arrival.prepare
         return None
 
     def is_empty(self) -> bool:
         return not (self.busy or self._grant or self._move or self._held or self._arrival)
+
+    def _is_wanted(self, arrival: Arrival, grant: Grant | None) -> bool:
+        if grant:
+            # A failover does not wait for a standby to prepare, and a number can change its name.
+            return arrival.prepared and arrival.handle.name == grant.name
+        return self._move is not None and self._move.id == arrival.move
 
     def _set_times(self, grant: Grant, heard_at: float) -> None:
         remaining = math.inf if grant.remaining_seconds is None else grant.remaining_seconds

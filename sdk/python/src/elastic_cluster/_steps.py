@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from threading import Event, Thread
 from typing import NoReturn
 
+from ._assignment import Grant, Move
 from ._handles import Leadership, Preparation, Shard
 from ._transport import AgentError, AgentUnreachable, Refused, call, fetch, log
 
@@ -27,14 +28,23 @@ class Callbacks:
 class HeldGrant:
     """One grant, from its confirmation to its release."""
 
-    def __init__(self, callbacks: Callbacks, shard: int | None, token: int) -> None:
-        self.callbacks, self.token = callbacks, token
-        self.handle = Leadership(token) if shard is None else Shard(shard, token)
+    def __init__(self, callbacks: Callbacks, grant: Grant) -> None:
+        shard, self.token, self.callbacks = grant.shard, grant.token, callbacks
+        self.handle = (
+            Leadership(grant.token)
+            if shard is None
+            else Shard(shard, grant.token, name=grant.name, state_directory=grant.state_directory)
+        )
         self.path = "coordinator" if shard is None else f"shards/{shard}"
         self.stopping = self.handle.stopping
         self.started = False
         # From just before `start` until `stop` has returned.
         self.acting = False
+
+    @property
+    def ended(self) -> bool:
+        """Whether `complete` or `fail` has released it."""
+        return isinstance(self.handle, Shard) and self.handle.ended
 
     def begin(self) -> None:
         if not persist(self._confirm, self.stopping, f"confirming {self.path}"):
@@ -47,7 +57,7 @@ class HeldGrant:
     def end(self, closing: Event) -> None:
         checkpoint = self._stop() if self.started else None
         self.acting = False
-        while True:
+        while not self.ended:
             try:
                 self._post("release", checkpoint)
             except AgentError as error:
@@ -94,20 +104,29 @@ class HeldGrant:
 
 
 class Arrival:
-    """One move of a shard to this worker, until the shard has started or the move is called off."""
+    """One move to this worker or one spell as a standby, until the shard starts or that is off."""
 
-    def __init__(self, callbacks: Callbacks, shard: int, move: int) -> None:
-        self.callbacks, self.move, self.handle = callbacks, move, Preparation(shard)
+    def __init__(self, callbacks: Callbacks, move: Move) -> None:
+        self.callbacks, self.move = callbacks, move.id
+        self.handle, self.path = Preparation(move.shard, name=move.name), f"shards/{move.shard}"
         self.cancelled = self.handle.cancelled
+        self.prepared = False
+        self.update(move)
+
+    def update(self, move: Move) -> None:
+        handle = self.handle
+        handle.state_directory, handle.checkpoint = move.state_directory, move.checkpoint
+        handle.standby = move.standby
 
     def prepare(self) -> None:
-        path, prepare = f"shards/{self.handle.shard}", self.callbacks.prepare
-        if persist(lambda: prepare and prepare(self.handle), self.cancelled, f"preparing {path}"):
+        prepare, doing = self.callbacks.prepare, f"preparing {self.path}"
+        self.prepared = persist(lambda: prepare and prepare(self.handle), self.cancelled, doing)
+        if self.prepared:
             try:
-                call("POST", f"{path}/prepared", move=self.move)
+                call("POST", f"{self.path}/prepared", move=self.move)
             except AgentError as error:
                 # The move has ended, or will at its deadline. The assignment says how.
-                log.info("announcing that %s is prepared: %s", path, error)
+                log.info("announcing that %s is prepared: %s", self.path, error)
 
     def cancel(self) -> None:
         try:

@@ -27,10 +27,12 @@ FOLLOW = 1.0
 class Worker:
     """Runs the shards and the coordinator's role that are granted to a PerWorker process.
 
-    - `prepare` warms up for a shard that is still running elsewhere. A failover skips it.
+    - `prepare` warms up for a shard that is still running elsewhere. A failover skips it,
+      unless this worker is the shard's standby.
     - `cancel` undoes `prepare`, if the shard does not start here after all.
     - `start` sets the work going, and returns once it runs.
     - `stop` returns once the work has ended, with the checkpoint or None to keep the last one.
+      It is also called after `Shard.complete` or `Shard.fail`, and its result is then ignored.
     - `start_leading` and `stop_leading` do the same for the coordinator's role.
 
     The callbacks of one shard run one at a time, and those of different shards in parallel. A
