@@ -50,11 +50,6 @@ def bot_spec(log: Path, version: str) -> dict:
     return cluster["spec"]
 
 
-def url_of(namespace: Namespace, service: str) -> str:
-    spec = namespace.get(f"services/{service}")["spec"]
-    return f"http://{spec['clusterIP']}:{spec['ports'][0]['port']}"
-
-
 def test_a_rollout_costs_no_identify_no_event_and_no_look_up(cluster, gateway, log):
     namespace = cluster.namespace
     namespace.lift_pod_security()
@@ -64,7 +59,7 @@ def test_a_rollout_costs_no_identify_no_event_and_no_look_up(cluster, gateway, l
     namespace.apply(document("Service"))
     cluster.apply(bot_spec(log, version="1"))
     cluster.wait_for_ready(WORKERS)
-    front, router = url_of(namespace, "discord-api"), url_of(namespace, cluster.name)
+    front, router = namespace.url_of("discord-api"), namespace.url_of(cluster.name)
     bot = Bot(gateway, front, router, log.read_text)
     bot.wait_for_cache()
     old_pods, starts = {pod.name for pod in namespace.pods()}, bot.starts()

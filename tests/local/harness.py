@@ -7,6 +7,7 @@ import signal
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -174,6 +175,16 @@ class Run:
             except OSError:
                 continue
         return found
+
+    def agent_of(self, pod):
+        """The id of its process."""
+        for pid in self.survivors():
+            with suppress(OSError):
+                words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+                variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+                if words[1:2] == [b"agent"] and f"HOSTNAME={pod}".encode() in variables:
+                    return pid
+        raise AssertionError(f"{pod} has no agent")
 
     def close(self):
         self.process.kill()

@@ -64,6 +64,10 @@ class Namespace(namespace.Namespace):
     def running_pods(self) -> list[Pod]:
         return [pod for pod in self.pods() if pod.is_running]
 
+    def url_of(self, service: str) -> str:
+        spec = self.get(f"services/{service}")["spec"]
+        return f"http://{spec['clusterIP']}:{spec['ports'][0]['port']}"
+
     def delete_pods(self, *names: str, force: bool = False) -> None:
         options = ["--force", "--grace-period=0"] if force else []
         self.kubectl("delete", "pods", *names, "--wait=false", "--ignore-not-found", *options)

@@ -15,10 +15,9 @@ CALLERS = 3
 def no_failed_request(cluster: Cluster, node: str | None = None) -> Iterator[None]:
     """For the workers of `manifests.counters`."""
     namespace, name = cluster.namespace, f"traffic-{secrets.token_hex(2)}"
-    service = namespace.get(f"services/{cluster.name}")["spec"]
     spec = manifests.template(
         "traffic",
-        SERVICE=f"http://{service['clusterIP']}:{service['ports'][0]['port']}",
+        SERVICE=namespace.url_of(cluster.name),
         SHARDS=str(cluster.status()["shards"]["count"]),
         CALLERS=str(CALLERS),
     )["spec"]
