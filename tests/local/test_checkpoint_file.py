@@ -108,26 +108,14 @@ def test_what_is_saved_as_the_lease_runs_out_is_stored_later(start):
     wait_for(lambda: stored(run) == "42")
 
 
-def test_a_file_that_is_too_large_keeps_its_shard_where_it_is_until_one_fits(start):
-    script = """
-    [ -z "$saved" ] || idle
-    head -c 5120 /dev/zero >"$file"
-    await smaller
-    echo 20 >"$file"
-    idle
-    """
-    run = start(cluster(count=2), START + script)
-    for shard in (0, 1):
-        run.wait_for_output(f"shard {shard} keeps its earlier checkpoint")
+def test_a_file_that_is_too_large_is_reported_and_holds_no_move_back(start):
+    run = start(cluster(count=2), START + '[ -n "$saved" ] || printf %05120d 20 >"$file"; idle')
     wait_for_status(run, "shard 0 on demo-0, and 1 other: the checkpoint file is over the limit")
 
     run.edit(replicas=2)
-    run.settled(workers=2)
-    assert stays(lambda: len(run.notes("start")), 2, seconds=1)
-    run.touch("smaller")
 
     moved = run.wait_for_notes("start", 3)[2]
-    assert (moved.worker, moved.saved) == ("demo-1", "20")
+    assert (moved.worker, moved.saved) == ("demo-1", "20".zfill(5120))
 
 
 def test_a_directory_that_cannot_be_written_is_reported(start):

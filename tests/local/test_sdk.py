@@ -2,9 +2,12 @@
 
 import base64
 import json
+import os
+import signal
 import sys
 from textwrap import dedent
 
+import pytest
 from local.harness import ROOT, manifest
 from waiting import matches, wait_to_match
 
@@ -76,6 +79,107 @@ def test_a_prepare_that_takes_too_long_is_cancelled_and_the_shard_stays(start):
     ]
 
 
+def test_a_standby_is_prepared_with_the_state_and_starts_from_the_last_commit(start):
+    code = """
+    def show(event, it, **more):
+        file = it.state_directory / "data"
+        data = file.read_text() if file.exists() else None
+        note(event, name=it.name, data=data, checkpoint=it.checkpoint, **more)
+
+    def start(shard):
+        show("start", shard)
+        if not shard.checkpoint:
+            (shard.state_directory / "data").write_text("whole")
+            while not shard.commit(b"then", wait=True).copied:
+                time.sleep(0.05)
+            (shard.state_directory / "data").write_text("torn")
+            shard.store_checkpoint(b"later")
+            note("committed", pid=os.getpid())
+
+    def prepare(it):
+        while not it.checkpoint and not it.cancelled.wait(0.05):
+            pass
+        show("prepare", it, standby=it.standby)
+
+    ec.Worker(start=start, stop=lambda it: None, prepare=prepare).run()
+    """
+    run = start(program(code, replicas=2, shards={"names": ["acme"], "standbys": 1}))
+    (holder,), (standby,) = run.wait_for_notes("committed"), run.wait_for_notes("prepare")
+    assert (standby.name, standby.standby) == ("acme", "True")
+
+    os.kill(int(holder.pid), signal.SIGKILL)
+
+    heir = run.wait_for_notes("start", 2)[1]
+    assert vars(heir) == {
+        **{"event": "start", "worker": standby.worker, "name": "acme"},
+        **{"data": "whole", "checkpoint": "b'then'"},
+    }
+    assert [it.worker for it in run.notes("prepare")].count(standby.worker) == 1
+
+
+def test_prepare_reads_the_last_commit_and_start_what_stop_left(start):
+    code = """
+    def show(event, it):
+        data = [file.read_text() for file in it.state_directory.iterdir()]
+        note(event, data="".join(data), checkpoint=it.checkpoint)
+
+    def start(shard):
+        show("start", shard)
+        (shard.state_directory / "data").write_text("running")
+        shard.commit(b"1")
+
+    def stop(shard):
+        (shard.state_directory / "data").write_text("stopped")
+        return b"2"
+
+    ec.Worker(start=start, stop=stop, prepare=lambda it: show("prepare", it)).run()
+    """
+    run = start(program(code, shards={"count": 2}))
+    run.settled(workers=1)
+
+    run.edit(replicas=2)
+
+    run.wait_for_notes("start", 3)
+    assert [(it.event, it.data, it.checkpoint) for it in run.notes() if it.worker == "demo-1"] == [
+        ("prepare", "running", "b'1'"),
+        ("start", "stopped", "b'2'"),
+    ]
+
+
+@pytest.mark.parametrize("caller", ["start", "thread"])
+def test_items_complete_and_fail_and_each_attempt_is_stopped_once(start, caller):
+    code = f"""
+    import threading
+    threads = {{}}
+
+    def work(shard):
+        shard.fail("no such table") if shard.name == "bad" else shard.complete(b"end")
+        note("ended", name=shard.name)
+
+    def start(shard):
+        note("start", name=shard.name)
+        threads[shard.id] = threading.Thread(target=work, args=[shard])
+        threads[shard.id].start()
+        if {caller == "start"}:
+            threads[shard.id].join()
+
+    def stop(shard):
+        threads.pop(shard.id).join()
+        note("stop", name=shard.name)
+
+    ec.Worker(start=start, stop=stop).run()
+    """
+    shards = {"names": ["bad", "good"], "completion": "OnSuccess", "maxAttempts": 2}
+    run = start(program(code, shards=shards))
+
+    assert run.exit_code() == 1
+    for name, attempts in [("good", 1), ("bad", 2)]:
+        events = [it.event for it in run.notes() if it.name == name]
+        assert events == ["start", "ended", "stop"] * attempts
+    assert "no such table" in run.output()
+    assert "Traceback" not in run.output()
+
+
 def test_checkpoints_outlast_a_shutdown(start):
     cluster = program(COUNTER, shards={"count": 2})
     run = start(cluster)
@@ -110,6 +214,7 @@ def test_a_per_shard_process_speaks_for_its_own_shard(start):
     code = """
     shard = ec.current_shard()
     note("start", checkpoint=shard.checkpoint, key=ec.assignment().key)
+    note("given", name=shard.name, directory=shard.state_directory.is_dir())
     if not shard.checkpoint:
         shard.store_checkpoint(b"7")
         sys.exit()
@@ -124,13 +229,14 @@ def test_a_per_shard_process_speaks_for_its_own_shard(start):
         note("refused", code=refusal.code)
     time.sleep(600)
     """
-    shards = {"count": 1, "startPermits": {"intervalSeconds": 1, "dailyLimit": 1}}
+    shards = {"names": ["acme"], "startPermits": {"intervalSeconds": 1, "dailyLimit": 1}}
     run = start(program(code, process={"mode": "PerShard", "ready": "Reported"}, shards=shards))
 
     assert run.wait_for_notes("refused")[0].code == "permits-spent"
     run.state(lambda state: state["shards"]["active"] == 1)
     assert [it.checkpoint for it in run.notes("start")] == ["None", "b'7'"]
     assert run.notes("start")[0].key == "Hash"
+    assert (run.notes("given")[0].name, run.notes("given")[0].directory) == ("acme", "True")
     assert base64.b64decode(run.get("shards/0/checkpoint")[1]["checkpoint"]) == b"7"
     wait_to_match(lambda: run.get("workers/demo-0")[1], {"step": 9, "metrics": {"queue": 3}})
 
