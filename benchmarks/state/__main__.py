@@ -66,7 +66,7 @@ def kill(mode: str) -> float:
     """Each has a cluster of its own, so that none waits out the back-off of the one before."""
     with cluster(mode, files=1, standbys=1) as local:
         holder = local.wait_for_notes("copied", 3)[-1].worker
-        (pod,) = (it["pod"] for it in local.state()["workers"] if it["worker"] == holder)
+        (pod,) = (it["pod"] for it in local.state()["workers"] if it["name"] == holder)
         agent, killed = local.agent_of(pod), time.time()
         os.kill(agent, signal.SIGKILL)
         start = local.wait_for_notes("start", 2)[1]

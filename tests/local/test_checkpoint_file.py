@@ -110,6 +110,7 @@ def test_what_is_saved_as_the_lease_runs_out_is_stored_later(start):
 
 def test_a_file_that_is_too_large_is_reported_and_holds_no_move_back(start):
     run = start(cluster(count=2), START + '[ -n "$saved" ] || printf %05120d 20 >"$file"; idle')
+    run.settled(workers=1)
     wait_for_status(run, "shard 0 on demo-0, and 1 other: the checkpoint file is over the limit")
 
     run.edit(replicas=2)

@@ -36,7 +36,8 @@ def test_the_source_keeps_its_shard_until_the_target_has_prepared(start):
     assert target.call("POST", f"shards/{shard}/prepared?move={move}") == (204, b"")
 
     wait_for(lambda: source.grants()[shard]["revoked"])
-    assert preparing(target) == [{"shard": shard, "move": move, "prepared": True}]
+    (entry,) = preparing(target)
+    assert (entry["shard"], entry["move"], entry["prepared"]) == (shard, move, True)
     source.call("POST", f"shards/{shard}/release", b"offset 7")
     wait_for(lambda: not preparing(target))
     assert shard in target.grants()

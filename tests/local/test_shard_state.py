@@ -67,16 +67,18 @@ def test_a_paused_shard_keeps_its_state_through_a_drain(start):
 
 
 def test_a_split_gives_each_child_a_copy_of_its_own(start):
-    service = Service(start)
+    service = Service(start, replicas=1)
     service.first.write(data=b"parent")
 
     service.edit_shards(count=4, resharding="Split")
 
     children = service.next_holders(4)
     assert [it.found for it in children] == [{"data": b"parent"}] * 4
-    assert len({it.worker for it in children}) == 2
-    children[0].write(data=b"first")
-    assert [(it.directory / "data").read_bytes() for it in children[1:]] == [b"parent"] * 3
+    for child in children:
+        child.write(data=b"%d" % child.shard)
+    service.run.edit(replicas=2)
+    for moved in service.next_holders(2):
+        assert moved.found == {"data": b"%d" % moved.shard}
 
 
 def test_a_reset_discards_every_version(start):
@@ -108,6 +110,8 @@ def test_a_name_never_finds_the_files_of_the_last_name_with_its_number(start):
 def test_a_move_is_cancelled_if_the_directory_cannot_be_copied_ahead(start):
     service = Service(start)
     service.first.write(data=b"kept")
+    service.first.commit()
+    service.wait_for_row(lambda it: it.get("copies"))
     (service.first.directory / "out").symlink_to("../secret")
 
     service.ec.refusal(f"move demo 0 {other(service.first)}")

@@ -33,7 +33,7 @@ def test_every_acknowledged_write_outlasts_a_rollout_a_drain_and_a_kill(start):
         wait_to_be_without(*old)
 
         drained = a_holder()
-        ec(f"drain store {drained['worker']}")
+        ec(f"drain store {drained['name']}")
         wait_to_be_without(drained["pod"])
 
         killed = a_holder()["pod"]
