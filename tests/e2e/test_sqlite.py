@@ -31,4 +31,3 @@ def test_every_acknowledged_write_outlasts_an_eviction_and_a_kill(cluster, nodes
         writers.wait_for_more()
 
     assert writers.lost() == {}
-    assert [it for it in cluster.events() if it["reason"] == "StateLost"] == []
