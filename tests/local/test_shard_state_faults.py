@@ -81,3 +81,17 @@ def test_after_a_refused_version_the_last_good_one_counts(start):
 
     heir = service.next_holder()
     assert (heir.found, heir.checkpoint) == ({"data": b"good"}, b"then")
+
+
+def test_a_stop_whose_version_is_refused_is_told_as_a_loss(start):
+    service = Service(start, replicas=1)
+    service.first.write(data=b"good")
+    service.first.commit()
+    service.first.write(data=b"later")
+    (service.first.directory / "out").symlink_to("../secret")
+
+    service.edit_shards(paused=[0])
+
+    assert "shard 0" in service.wait_for_event("StateLost")
+    service.edit_shards(paused=[])
+    assert service.next_holder().found == {"data": b"good"}
