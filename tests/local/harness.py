@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from harness.processes import BINARY, ROOT
-from waiting import PATIENCE, wait_for
+from waiting import PATIENCE, wait_for, wait_to_match
 
 EXAMPLES = ROOT / "examples"
 
@@ -71,6 +71,13 @@ def per_shard(count=1, grace=PATIENCE * 2, **spec):
     return manifest(process=process, shards={"count": count}, **spec)
 
 
+def with_shards(replicas=1, **shards):
+    """As `per_shard`, with all of `spec.shards` given."""
+    cluster = per_shard(replicas=replicas)
+    cluster["spec"]["shards"] = shards
+    return cluster
+
+
 def run_to_end(*arguments, directory=None):
     command = [BINARY, "local", *map(str, arguments)]
     return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=PATIENCE)
@@ -105,6 +112,9 @@ class Run:
         cluster = json.loads(self.file.read_text())
         cluster["spec"] |= spec
         self.save(json.dumps(cluster))
+
+    def edit_shards(self, **shards):
+        self.edit(shards=json.loads(self.file.read_text())["spec"]["shards"] | shards)
 
     def touch(self, name):
         (self.directory / name).touch()
@@ -144,6 +154,11 @@ class Run:
             return status == 200 and condition(state) and state
 
         return wait_for(met)
+
+    def wait_for_shards(self, **counts):
+        """Waits until so many shards are in each of these states."""
+        __tracebackhide__ = True
+        return wait_to_match(self.state, {"shards": counts})
 
     def settled(self, workers):
         def is_settled(state):

@@ -67,7 +67,7 @@ def test_troubled_workers_come_first_and_any_other_can_be_found(large):
 
 def test_a_move_between_two_polls_is_seen_and_the_reader_keeps_their_place(large):
     tab, overview = large
-    tab.page.fill("#shard-number", "16383")
+    tab.page.fill("#shard-search", "16383")
     tab.page.click("#shard-detail .worker")
     tab.expect("#workers .selected .worker").to_have_text("demo-383")
     rows = tab.page.locator("#worker-list")

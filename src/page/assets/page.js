@@ -32,16 +32,30 @@ function showTroubles({ status, time }) {
   show("troubles", status.conditions.filter(holds).map(callout));
 }
 
-function showFigures({ status, time, minWorkers, maxWorkers, wantedWorkers, hasTemplate }) {
+const outOf = (part, whole) => [number(part), html("small", {}, ` of ${number(whole)}`)];
+
+const figure = (name, value, detail, isAmiss) =>
+  html("div", { class: isAmiss && "amiss" }, html("dt", {}, name), html("dd", {}, value), html("dd", {}, detail));
+
+/** Such as "2 running, 1 paused", without the counts of 0. */
+const tally = (counts) =>
+  Object.entries(counts).flatMap(([what, count]) => (count ? `${number(count)} ${what}` : [])).join(", ");
+
+function shardsFigure({ count, active, unowned, paused = 0, succeeded = 0, failed = 0 }, completion) {
+  if (completion === "OnSuccess") {
+    const running = count - unowned - paused - succeeded - failed;
+    const rest = tally({ running, queued: unowned, paused, failed });
+    return figure("Shards succeeded", outOf(succeeded, count), rest || "none is left", failed > 0);
+  }
+  const idle = count - active - paused;
+  return figure("Shards", outOf(active, count), tally({ "not running": idle, paused }) || "all are running", idle > 0);
+}
+
+function showFigures({ status, time, minWorkers, maxWorkers, wantedWorkers, hasTemplate, completion }) {
   const { worldSize = 0, epoch = 0, shards, coordinator, failures, permits, rescales } = status;
   const ago = (then) => `${duration(new Date(time) - new Date(then))} ago`;
-  const outOf = (part, whole) => [number(part), html("small", {}, ` of ${number(whole)}`)];
-  const figure = (name, value, detail, isAmiss) =>
-    html("div", { class: isAmiss && "amiss" }, html("dt", {}, name), html("dd", {}, value), html("dd", {}, detail));
 
   const range = `${number(minWorkers)} to ${number(maxWorkers)} allowed`;
-  const idle = shards && shards.count - shards.active;
-  const running = idle ? `${number(idle)} not running` : "all are running";
   const rescale = rescales.at(-1);
   const role = coordinator?.term ? `in pod ${coordinator.pod}` : "the role is being handed over";
   const { total = 0, consecutive = 0, last } = failures ?? {};
@@ -53,7 +67,7 @@ function showFigures({ status, time, minWorkers, maxWorkers, wantedWorkers, hasT
     hasTemplate && worldSize <= wantedWorkers
       ? figure("Workers", outOf(worldSize, wantedWorkers), range, worldSize < wantedWorkers)
       : figure("Workers", worldSize.toLocaleString(), range, worldSize < minWorkers),
-    shards && figure("Shards", outOf(shards.active, shards.count), running, idle > 0),
+    shards && shardsFigure(shards, completion),
     figure("Coordinator", coordinator ? workerTag(coordinator.worker) : "none", coordinator && role),
     figure("Epoch", number(epoch), rescale && `${rescale.type}, ${ago(rescale.time)}`),
     figure("Failures", [number(total), streak], cause, consecutive > 0),
