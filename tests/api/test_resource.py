@@ -20,6 +20,10 @@ CHECK = {"command": ["true"]}
 CLAIMS, CLAIM = "volumeClaimTemplates", claim("data")
 RESTART_RULE = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
 
+NAMES, ENV = "spec.shards.names", "spec.shards.env"
+RATE = {"name": "RATE", "value": "10"}
+MOST_NAMES = [f"n{number}".ljust(63, "x") for number in range(4_096)]
+
 RANGES = {
     "minWorkers": (1, 5_000),
     "maxWorkers": (1, 5_000),
@@ -48,6 +52,7 @@ RANGES = {
     "tolerance.belowMinTimeoutSeconds": (0, INT32),
     "shards.count": (1, 16_384),
     "shards.maxPerWorker": (1, 16_384),
+    "shards.maxAttempts": (1, 1_000),
     "shards.checkpointIntervalSeconds": (1, 86_400),
     "shards.balance.cpuThresholdPercent": (1, 10_000),
     "shards.balance.latencyThresholdMilliseconds": (1, INT32),
@@ -67,6 +72,7 @@ ENUMS = [
     "succession.resumption",
     "process.ready",
     "shards.key",
+    "shards.completion",
     "shards.balance.by",
 ]
 
@@ -80,12 +86,26 @@ def nested(field, value):
 def with_field(field, value):
     """A manifest in which nothing but this field could be wrong."""
     room = {"process": PER_RANK} if field in FOR_RANKS else {"shards": {"count": 1}}
+    if field == "shards.maxAttempts":
+        room["shards"]["completion"] = "OnSuccess"
     room = merge(room, {"maxWorkers": 5_000, "process": {"check": CHECK}})
     return manifest(**merge(room, nested(field, value)))
 
 
 def with_routing(field, value):
     return manifest(**merge({"shards": ROUTED}, nested(field, value)))
+
+
+def named(*names, mode="PerShard", **shards):
+    return manifest(process={"mode": mode}, shards={"names": list(names)} | shards)
+
+
+def with_variables(*variables):
+    return named("acme", env={"acme": list(variables)})
+
+
+def numbered_variables(count):
+    return [RATE | {"name": f"V{number}"} for number in range(count)]
 
 
 def with_claims(*claims, **spec):
@@ -127,6 +147,24 @@ WRONG = {
     "PerShard with no shards": ("spec.shards", manifest(process={"mode": "PerShard"})),
     "PerRank with shards": ("spec.shards", manifest(process=PER_RANK, shards={"count": 1})),
     "shards with no count": ("count", manifest(shards={"key": "Hash"})),
+    "a count and names": ("names", named("acme", count=1)),
+    "too many names": (NAMES, named(*MOST_NAMES, "acme")),
+    "names with resharding": ("resharding", named("acme", resharding="Keep")),
+    "names with a numeric key": ("key", named("acme", key="Modulo")),
+    "variables with a count": ("env", manifest(**sharded(1, shards={"env": {"acme": [RATE]}}))),
+    "variables outside PerShard": ("env", named("acme", mode="PerWorker", env={"acme": [RATE]})),
+    "too many variables": (ENV, with_variables(*numbered_variables(65))),
+    "a variable with no value": ("value", with_variables({"name": "RATE"})),
+    "a number for a value": (ENV, with_variables(RATE | {"value": 10})),
+    "a variable from a Secret": ("valueFrom", with_variables(RATE | {"valueFrom": {}})),
+    **{
+        f"a variable called {name!r}": (ENV, with_variables(RATE | {"name": name}))
+        for name in ("EC_SHARD", "", "A=B")
+    },
+    "a list among the paused": ("spec.shards.paused", named("acme", paused=[["acme"]])),
+    "attempts with no completion": ("maxAttempts", named("acme", maxAttempts=2)),
+    **{f"{it} standbys": ("spec.shards.standbys", named("acme", standbys=it)) for it in (-1, 2)},
+    "standbys for too many": ("standbys", manifest(shards={"count": 4_097, "standbys": 1})),
     "success as a fatal code": ("fatalExitCodes", with_field("tolerance.fatalExitCodes", [0])),
     "impossible fatal code": ("fatalExitCodes", with_field("tolerance.fatalExitCodes", [256])),
     "long name": ("metadata.name", manifest("n" * 59)),
@@ -215,7 +253,7 @@ WRONG = {
         for fault, it in [("no word", []), ("33 words", ["a"] * 33), ("a long word", ["a" * 2_049])]
     },
     "launcher outside PerRank": ("spec.process.launcher", manifest(process={"launcher": True})),
-    "state outside PerRank": ("spec.process.state", manifest(process={"state": {}})),
+    "state with neither ranks nor shards": ("spec.process.state", manifest(process={"state": {}})),
     "a size that is none": (
         "spec.process.state.maxSize",
         manifest(process=PER_RANK | {"state": {"maxSize": "10 GB"}}),
@@ -235,6 +273,8 @@ WRONG = {
 
 def at_limit(end, mode):
     spec = {"process": {"mode": mode, "check": CHECK}}
+    if mode == "PerShard":
+        spec["shards"] = {"completion": "OnSuccess"}
     foreign = ("shards.", "disruption.") if mode == "PerRank" else FOR_RANKS
     for field, limits in RANGES.items():
         if not field.startswith(foreign):
@@ -261,6 +301,15 @@ RIGHT = {
             }
         }
     ),
+    "no names": named(),
+    "the most and longest names": named(*MOST_NAMES, standbys=1),
+    "names that begin with a digit": named("2024-01-01", "3a", "1e3", mode="PerWorker"),
+    "the most variables": with_variables(*numbered_variables(64)),
+    "variables for every name": named(*MOST_NAMES, env={it: [RATE] for it in MOST_NAMES}),
+    "a variable that is empty": with_variables(RATE | {"value": ""}),
+    "a pause by name and by number": named("acme", "globex", paused=["acme", 1]),
+    "completion with its defaults": named("acme", completion="OnSuccess"),
+    "state for shards": manifest(**sharded(1, process={"state": {"maxSize": "1Gi"}})),
     "a launcher": manifest(process=PER_RANK | {"launcher": True, "perWorker": 8}),
     "the longest check": with_field("process.check.command", ["a" * 2_048] * 32),
     "a digit first, without routing": manifest("1r"),
@@ -327,6 +376,21 @@ def test_a_wrong_manifest_is_refused_with_the_name_of_the_field_here_and_locally
     assert field in reply.body["message"]
     assert local.returncode == 1
     assert field in local.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["Acme", "a_b", "a.b", "-a", "a-", "größe", "2024", "n" * 64, "acme"]
+)
+def test_a_bad_or_repeated_name_is_quoted_here_and_locally(submit, check_locally, name):
+    document = named("acme", "globex", name)
+
+    reply, local = submit(document), check_locally(document)
+
+    assert (reply.status, local.returncode) == (422, 1)
+    for message in (reply.body["message"], local.stderr):
+        assert NAMES in message
+        assert name in message
+        assert "globex" not in message
 
 
 @pytest.mark.parametrize("document", RIGHT.values(), ids=RIGHT)
@@ -444,6 +508,14 @@ def test_the_examples_are_accepted(namespace):
     [
         ("spec.process.mode", sharded(2), {"process": {"mode": "PerWorker"}}),
         ("spec.shards.key", sharded(2), {"shards": {"key": "Modulo"}}),
+        ("spec.shards.completion", sharded(2), {"shards": {"completion": "OnSuccess"}}),
+        (
+            "spec.shards.completion",
+            sharded(2, shards={"completion": "OnSuccess"}),
+            {"shards": {"completion": None}},
+        ),
+        ("names", sharded(2), {"shards": {"count": None, "names": ["acme"]}}),
+        ("names", {"shards": {"names": ["acme"]}}, {"shards": {"count": 1, "names": None}}),
         ("spec.selector", {"selector": selecting()}, {"selector": selecting("other")}),
         ("spec.template", {}, {"template": None, "selector": selecting()}),
         ("spec.template", {"selector": selecting()}, {"template": TEMPLATE, "selector": None}),

@@ -44,3 +44,31 @@ def test_the_ranks_example_runs_to_its_last_step_and_succeeds(start):
 
     assert run.exit_code() == 0
     assert sorted(re.findall(r"rank (\d) is done", run.output())) == ["0", "1", "2"]
+
+
+def test_the_tenants_example_gives_each_its_rate_and_restarts_only_the_one_that_is_edited(start):
+    def starts():
+        return re.findall(r"(\w+) starts at offset (\d+), with (\d+) a second", run.output())
+
+    example = (EXAMPLES / "tenants.yaml").read_text()
+    run = start(example)
+    run.wait_for_shards(active=2, paused=1)
+    wait_for(lambda: len(starts()) == 2)
+    assert sorted(starts()) == [("acme", "0", "10"), ("globex", "0", "1")]
+    wait_for(lambda: run.get("shards/acme/checkpoint")[0] == 200)
+
+    run.save(example.replace('"10"', '"20"'))
+
+    wait_for(lambda: len(starts()) > 2)
+    assert starts()[2:] == [("acme", run.wait_for_output(r"acme stops at offset (\d+)")[1], "20")]
+
+
+def test_the_backfill_example_loads_each_day_once_and_retries_one_from_its_checkpoint(start):
+    run = start((EXAMPLES / "backfill.yaml").read_text().replace("sleep 0.1", ":"))
+
+    assert run.exit_code() == 0
+    loaded = re.findall(r"(\S+) is loaded", run.output())
+    assert sorted(loaded) == [f"2024-01-0{day}" for day in range(1, 9)]
+    first, second = re.findall(r"(backfill-\d).* 2024-01-03 starts at hour (\d+)", run.output())
+    assert (first[1], second[1]) == ("0", "12")
+    assert first[0] != second[0]
