@@ -39,7 +39,7 @@ const figure = (name, value, detail, isAmiss) =>
 
 /** Such as "2 running, 1 paused", without the counts of 0. */
 const tally = (counts) =>
-  Object.entries(counts).flatMap(([what, count]) => (count ? `${number(count)} ${what}` : [])).join(", ");
+  Object.entries(counts).flatMap(([what, count]) => (count ? `${number(count)}\u00a0${what}` : [])).join(", ");
 
 function shardsFigure({ count, active, unowned, paused = 0, succeeded = 0, failed = 0 }, completion) {
   if (completion === "OnSuccess") {

@@ -86,13 +86,22 @@ function drawShape(pen, it, [x, y, width, height], theme) {
   } else if (state === "Paused" || state === "Queued") {
     frame(theme.shade);
   }
-  if (state === "Paused") {
-    // In a cell with a label, the two bars keep to a corner.
-    const side = height > 24 ? 10 : height - 2;
-    const [left, top] = height > 24 ? [x + width - side - 6, y + height - side - 6] : [x + (width - side) / 2, y + 1];
-    pen.fillStyle = theme.ink;
-    for (const across of [0.1, 0.6]) pen.fillRect(left + across * side, top, 0.3 * side, side);
+  if (state === "Paused" || state === "Failed") drawSign(pen, it, [x, y, width, height], theme);
+}
+
+/** Two bars for a pause, and a cross for a failure, whose red alone could pass for a worker's colour. */
+function drawSign(pen, it, [x, y, width, height], theme) {
+  const hasLabel = height > 24;
+  const side = hasLabel ? 8 : height / 2;
+  const [left, top] = hasLabel ? [x + width - side - 7, y + height - side - 7] : [x + width / 4, y + height / 4];
+  const strokes = it.state === "Paused" ? [[0.2, 0.2], [0.8, 0.8]] : [[0, 1], [1, 0]];
+  Object.assign(pen, { strokeStyle: inkOn(it, theme), lineWidth: side / 3 });
+  pen.beginPath();
+  for (const [from, to] of strokes) {
+    pen.moveTo(left + from * side, top);
+    pen.lineTo(left + to * side, top + side);
   }
+  pen.stroke();
 }
 
 function inkOn(it, theme) {
