@@ -5,12 +5,13 @@ from harness.manifests import selecting
 from waiting import wait_for
 
 CAPABILITIES = ["CheckpointFiles", "Names", "Completion"]
+FAILURE = {"number": 1, "reason": "ProcessExited", "message": "no such table"}
 ROOMY = {"heartbeatTimeoutSeconds": 30}
 
 
-def items(*names, **spec):
+def items(*names):
     shards = {"names": names, "completion": "OnSuccess", "maxAttempts": 1, "maxPerWorker": 8}
-    return {"selector": selecting(), "tolerance": ROOMY, "shards": shards} | spec
+    return {"selector": selecting(), "tolerance": ROOMY, "shards": shards}
 
 
 def granted(worker):
@@ -23,6 +24,7 @@ def end(worker, name, **outcome):
     grant = wait_for(lambda: granted(worker).get(name))
     worker.extra = {"ended": [{"shard": grant["shard"], "token": grant["token"]} | outcome]}
     wait_for(lambda: name not in granted(worker) or worker.dismissal)
+    assert worker.dismissal in (None, "cluster-succeeded", "cluster-failed")
     worker.extra = {}
 
 
@@ -33,7 +35,7 @@ def test_what_has_ended_outlasts_the_leader_and_restart_retries_only_the_failed(
     leader, standby = operator.start(), operator.start()
     cluster = create_for(operator, **items("bad", "good", "slow"))
     worker = cluster.join(0, capabilities=CAPABILITIES)
-    end(worker, "bad", failure="no such table")
+    end(worker, "bad", failure=FAILURE)
     end(worker, "good")
     revision = worker.answer["revision"]
 
@@ -60,12 +62,10 @@ def test_what_has_ended_outlasts_the_leader_and_restart_retries_only_the_failed(
     cluster.wait_for(Complete={"status": "True"}, shards={"succeeded": 3, "failed": 0})
 
 
-def test_a_template_pod_whose_agent_knows_neither_names_nor_ends_is_reported(install, create_for):
+def test_a_worker_that_knows_neither_names_nor_ends_is_reported(install, create_for):
     operator = install()
     operator.start()
-    spec = items("acme")
-    del spec["selector"]
-    cluster = create_for(operator, **spec, maxWorkers=1)
+    cluster = create_for(operator, **items("acme"))
 
     cluster.join(0, capabilities=["CheckpointFiles"])
 

@@ -149,6 +149,7 @@ WRONG = {
     "shards with no count": ("count", manifest(shards={"key": "Hash"})),
     "a count and names": ("names", named("acme", count=1)),
     "too many names": (NAMES, named(*MOST_NAMES, "acme")),
+    "long shard name": (NAMES, named("acme", "n" * 64)),
     "names with resharding": ("resharding", named("acme", resharding="Keep")),
     "names with a numeric key": ("key", named("acme", key="Modulo")),
     "variables with a count": ("env", manifest(**sharded(1, shards={"env": {"acme": [RATE]}}))),
@@ -378,9 +379,7 @@ def test_a_wrong_manifest_is_refused_with_the_name_of_the_field_here_and_locally
     assert field in local.stderr
 
 
-@pytest.mark.parametrize(
-    "name", ["Acme", "a_b", "a.b", "-a", "a-", "größe", "2024", "n" * 64, "acme"]
-)
+@pytest.mark.parametrize("name", ["Acme", "a_b", "a.b", "-a", "a-", "größe", "2024", "acme"])
 def test_a_bad_or_repeated_name_is_quoted_here_and_locally(submit, check_locally, name):
     document = named("acme", "globex", name)
 

@@ -63,7 +63,7 @@ def test_two_hundred_items_run_once_each_and_no_more_at_a_time_than_allowed(star
         running[note.worker] += 1 if note.event == "start" else -1
         assert running[note.worker] <= 4
     assert len(running) == 2
-    assert "Succeeded" in run.output()
+    assert "all the work has finished" in run.output()
 
 
 def test_a_worker_runs_one_item_at_a_time_unless_told_otherwise(start):
@@ -214,7 +214,7 @@ def test_a_per_worker_process_ends_its_items_through_the_local_api(start):
     # With no wait, as the answers say that both are stored.
     assert matches(run.state()["shards"], {"succeeded": 1, "failed": 1})
     assert run.get("shards/a/checkpoint") == (200, {"checkpoint": "Nw=="})
-    run.wait_for_output("ShardFailed.*no such table")
+    run.wait_for_output("was the last.*shard b.*no such table")
     wait_for(lambda: process.grants().keys() - {None} == {grants["c"]["shard"]})
     assert process.refusal("POST", route("a", "fail")) == (409, "stale-token")
 

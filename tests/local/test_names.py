@@ -145,6 +145,18 @@ def test_a_wrong_edit_is_refused_by_name_while_the_shards_run_on(run):
     assert story(run) == []
 
 
+def test_a_name_that_would_put_a_checkpoint_over_the_limit_is_not_added(start, ec):
+    run = start(with_shards(names=["acme"]), 'head -c 4096 /dev/zero >"$EC_CHECKPOINT_FILE"; idle')
+    wait_for(lambda: run.get("shards/acme/checkpoint")[0] == 200)
+    others = [f"tenant-{number}" for number in range(2, 66)]
+
+    run.edit_shards(names=["acme", *others], paused=others)
+
+    refused = wait_to_match(lambda: conditions(ec), {"Stalled": {"reason": "ReshardingRefused"}})
+    assert "tenant-65 is not added" in refused["Stalled"]["message"]
+    run.wait_for_shards(count=64, active=1)
+
+
 def test_a_cluster_can_begin_with_no_name_and_lose_its_last(start):
     run = start(with_shards(names=[]), TENANT)
     run.settled(workers=1)
