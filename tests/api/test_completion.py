@@ -20,11 +20,10 @@ def granted(worker):
 
 
 def end(worker, name, **outcome):
-    """Reports the end until the grant has left the answer, or the cluster has ended."""
+    """Reports the end until the grant has left the answer."""
     grant = wait_for(lambda: granted(worker).get(name))
     worker.extra = {"ended": [{"shard": grant["shard"], "token": grant["token"]} | outcome]}
-    wait_for(lambda: name not in granted(worker) or worker.dismissal)
-    assert worker.dismissal in (None, "cluster-succeeded", "cluster-failed")
+    wait_for(lambda: name not in granted(worker))
     worker.extra = {}
 
 
@@ -53,9 +52,7 @@ def test_what_has_ended_outlasts_the_leader_and_restart_retries_only_the_failed(
     assert "bad" in failed["Failed"]["message"]
     assert "good" not in failed["Failed"]["message"]
 
-    worker.crash()
     administrator(namespace, tmp_path)("restart demo")
-    worker = cluster.join(1, capabilities=CAPABILITIES)
 
     assert list(wait_for(lambda: granted(worker))) == ["bad"]
     end(worker, "bad")

@@ -3,7 +3,7 @@
 import re
 
 from browser import ANNOUNCEMENT
-from local.harness import with_shards
+from local.harness import call, with_shards
 
 pytest_plugins = ["browser"]
 
@@ -35,13 +35,16 @@ def test_a_shard_is_found_by_name_and_by_pointing_though_numbers_have_a_gap(star
 
 def test_a_name_that_takes_anothers_number_is_not_shown_as_a_move(start, visit):
     run = start(with_shards(names=["acme"]), "idle")
-    tab = visit(run.wait_for_output(ANNOUNCEMENT)[1])
+    url = run.wait_for_output(ANNOUNCEMENT)[1]
+    # Polls come only between the test's steps, so the page never sees the number vacant.
+    tab = visit(url, lambda: call("GET", url + "overview.json")[1])
     tab.page.fill("#shard-search", "0")
     tab.expect("#shard-detail").to_contain_text("Shard acme is active")
 
     run.edit_shards(names=[])
     run.wait_for_shards(count=0)
     run.edit_shards(names=["globex"])
+    run.wait_for_shards(active=1)
 
     tab.expect("#shard-detail").to_contain_text("Shard globex is active")
     tab.expect("#moves li").to_have_count(0)
