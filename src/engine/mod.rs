@@ -153,7 +153,7 @@ impl Engine {
     pub fn observe(&mut self, Observation { settings, pods, refusal, submission }: &Observation, now: Instant) {
         let Self { cluster, tick, .. } = self;
         let mut settings = settings.clone();
-        let needed = self.workload.workers_needed(&cluster.members, &settings);
+        let needed = self.workload.workers_needed(&settings);
         self.sizing.ask_for(settings.wanted);
         self.sizing.limit(&mut settings, needed);
         if settings.full_size() != cluster.settings.full_size() {

@@ -178,8 +178,8 @@ impl Engine {
     }
 
     fn shed_idle_workers(&mut self) {
-        let Cluster { settings, members, .. } = &mut self.cluster;
-        self.sizing.limit(settings, self.workload.workers_needed(members, settings));
+        let needed = self.workload.workers_needed(&self.cluster.settings);
+        self.sizing.limit(&mut self.cluster.settings, needed);
     }
 
     fn form_group(&mut self) {

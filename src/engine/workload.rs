@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Cluster, Failures, Group, MemberId, Ranks, Rollout, Settings, Shards, Sizing, Source, Tick,
     group::{Headcount, NextEpoch},
-    ledger::{Ledger, Member, MemberTable},
+    ledger::{Ledger, Member},
 };
 use crate::protocol::{Mode, Revision};
 
@@ -84,15 +84,15 @@ impl Workload {
         self.shards().map(|it| it.serving(&cluster.members)).unwrap_or_default()
     }
 
-    /// The active members at work on a shard that will end, which a smaller size should spare.
+    /// The members at work on a shard that will end, which a smaller size should spare.
     pub fn busy(&self, cluster: &Cluster) -> BTreeSet<MemberId> {
         let shards = self.shards().filter(|_| cluster.settings.completes());
-        shards.map(|it| it.table().keepers(cluster.members.select(Member::is_active))).unwrap_or_default()
+        shards.map(|it| it.table().holders()).unwrap_or_default()
     }
 
     /// Absent unless idle workers are to be shed.
-    pub fn workers_needed(&self, members: &MemberTable, settings: &Settings) -> Option<u32> {
-        self.shards().filter(|_| settings.source != Source::Selector)?.workers_needed(members, settings)
+    pub fn workers_needed(&self, settings: &Settings) -> Option<u32> {
+        self.shards().filter(|_| settings.source != Source::Selector)?.workers_needed(settings)
     }
 
     pub fn next_epoch(

@@ -47,7 +47,9 @@ async fn end(
         if is_revoked && grant.usage == Usage::Unused && !grant.has_ended() {
             return Err(not_granted(target.duty));
         }
-        checkpoint.filter(|_| !grant.has_ended()).into_iter().for_each(|it| grant.keep(it));
+        if let Some(checkpoint) = checkpoint.filter(|_| !grant.has_ended()) {
+            grant.keep(checkpoint);
+        }
         grant.stop_using(DirectoryUse::Unready);
         grant.end(failure, now);
         Ok((run_id, grant.token))

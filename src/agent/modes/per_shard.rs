@@ -91,7 +91,7 @@ impl Supervisor for PerShard {
             directory_after(&exit, asked)
         });
         written.into_iter().for_each(|checkpoint| keep(shard, grant, checkpoint, limit));
-        if !asked && !(has_ended && exit.code == 0) {
+        if !asked && (exit.code != 0 || !has_ended) {
             warn!("shard {} exited with code {}", ShardRef::of(shard, grant.name.as_ref()), exit.code);
         }
         if has_ended {

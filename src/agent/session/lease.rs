@@ -245,7 +245,9 @@ impl Lease {
 
     pub fn note_ending_stored(&mut self, &Ended { shard, token, .. }: &Ended) {
         let grant = self.grant_mut(Duty::Shard(shard)).filter(|it| it.token == token);
-        grant.and_then(|it| it.ending.as_mut()).into_iter().for_each(|(_, stored)| *stored = true);
+        if let Some((_, stored)) = grant.and_then(|it| it.ending.as_mut()) {
+            *stored = true;
+        }
     }
 
     /// Says that the operator has acknowledged a write.

@@ -103,6 +103,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every request is a heartbeat")]
 pub enum Request {
     Register(Register),
     Heartbeat(Heartbeat),

@@ -84,6 +84,11 @@ impl ShardTable {
         &mut self[shard.0 as usize]
     }
 
+    /// The members that hold a shard, even one that is stopping.
+    pub fn holders(&self) -> BTreeSet<MemberId> {
+        self.iter().filter_map(|shard| Some(shard.grant?.holder)).collect()
+    }
+
     /// Those of these members that have a shard to go on with.
     pub fn keepers(&self, among: Vec<MemberId>) -> BTreeSet<MemberId> {
         let among = foldhash::HashSet::from_iter(among);

@@ -7,7 +7,7 @@ use crate::{
     back_off::back_off,
     engine::{
         MemberId, Outcome, Settings, Tick,
-        ledger::{Member, MemberTable, ShardTable, Standing},
+        ledger::{MemberTable, ShardTable, Standing},
     },
     protocol::{Ended, Event, Failure, PodUid, ProcessFailure, ShardId, ToleranceRule, Verdict, limits},
     wording::naming_shards,
@@ -107,11 +107,11 @@ impl Shards {
     }
 
     /// How many workers can still be of use: those that are busy, and one for each shard that waits.
-    pub fn workers_needed(&self, members: &MemberTable, settings: &Settings) -> Option<u32> {
+    pub fn workers_needed(&self, settings: &Settings) -> Option<u32> {
         settings.completes().then(|| {
             let waiting = self.table.iter().filter(|it| it.is_open() && it.keeper().is_none()).count();
             let coming = (settings.shard_count() as usize).saturating_sub(self.table.existing().count());
-            (self.table.keepers(members.select(Member::is_alive)).len() + waiting + coming) as u32
+            (self.table.holders().len() + waiting + coming) as u32
         })
     }
 }

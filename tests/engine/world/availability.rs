@@ -95,10 +95,13 @@ impl World {
             return (0..summary.world_size).filter(|rank| !running.contains(rank)).collect();
         }
         // Shards that end take turns.
-        let take_turns = self.spec["shards"]["completion"] == "OnSuccess";
-        let is_due = |state| state == ShardState::Active || (!take_turns && state != ShardState::Paused);
+        let is_due = |state| state == ShardState::Active || (!self.shards_end() && state != ShardState::Paused);
         let idle = self.shards().into_iter().filter(|it| !running.contains(&it.shard.0) && is_due(it.state));
         idle.map(|it| it.shard.0).collect()
+    }
+
+    fn shards_end(&self) -> bool {
+        self.spec["shards"]["completion"] == "OnSuccess"
     }
 
     fn can_report(&self, leader: usize) -> bool {
@@ -114,8 +117,10 @@ impl World {
     }
 
     fn is_at_work(&self, id: PodId, pod: &Pod) -> bool {
+        // A worker with no shard left is shed, even if it is the coordinator.
+        let is_work = |duty: &Duty| *duty != Duty::Coordinator || !self.shards_end();
         let has_work = |run: &Run| {
-            run.pod == id && run.signalled.is_none() && (run.part != Part::Worker || !run.duties.is_empty())
+            run.pod == id && run.signalled.is_none() && (run.part != Part::Worker || run.duties.keys().any(is_work))
         };
         pod.slot.is_some()
             && !pod.is_finished()

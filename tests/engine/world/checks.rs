@@ -29,8 +29,8 @@ pub(super) struct Checks {
     acknowledged: HashMap<(u64, ShardRef), (u64, Token)>,
     /// How many more writes may discard checkpoints: one for each `Reset`, and for each restored copy.
     pub discards_due: u32,
-    /// The last revision of each ledger that did.
-    pub discarded: HashMap<u64, Revision>,
+    /// The ledgers and revisions that did.
+    pub discarded: HashSet<(u64, Revision)>,
     /// The revisions from which keys map anew.
     pub remapped: Vec<Revision>,
     /// The name that each grant was for.
@@ -78,12 +78,12 @@ impl World {
         if !checkpoints(before).is_subset(&checkpoints(ledger)) {
             assert!(self.checks.discards_due > 0, "P3: revision {revision} discards a checkpoint unasked");
             self.checks.discards_due -= 1;
-            self.checks.discarded.insert(ledger.lineage, revision);
+            self.checks.discarded.insert((ledger.lineage, revision));
         }
         // A first checkpoint can come with the very release that a reset waits for, and so never be stored.
         let count = |ledger: &Ledger| ledger.record.iter().flat_map(|record| record.shards()).count();
         if self.checks.discards_due > 0 && count(before) != count(ledger) && checkpoints(ledger).is_empty() {
-            self.checks.discarded.insert(ledger.lineage, revision);
+            self.checks.discarded.insert((ledger.lineage, revision));
         }
         if let Some((earlier, later)) = before.record.as_ref().zip(ledger.record.as_ref()) {
             self.check_versions(ledger.lineage, earlier, later);
@@ -194,7 +194,11 @@ impl World {
             return;
         }
         let Some((newest, under)) = self.checks.acknowledged.get(&(source.ledger, who)) else { return };
-        let discarded = self.checks.discarded.get(&source.ledger).is_some_and(|at| under.0 < at.0 && at.0 <= token.0);
+        let discarded = self
+            .checks
+            .discarded
+            .iter()
+            .any(|(ledger, at)| *ledger == source.ledger && under.0 < at.0 && at.0 <= token.0);
         assert!(
             found >= *newest || token < *under || discarded,
             "P8: {duty} starts from {found}, though {newest} had to be kept"

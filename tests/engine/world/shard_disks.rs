@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use elastic_cluster::{
     agent::{Disk, Job, Label, Outcome, Progress},
-    engine::{Record, RosterShard, ShardState},
+    engine::{Record, RosterShard, RosterWorker, ShardState},
     protocol::{Duty, Peer, PeerKey, Recipient, ShardId, Token, VersionId, WorkerName, WorkerState},
 };
 
@@ -187,9 +187,10 @@ impl World {
         let is_staying = |state| matches!(state, WorkerState::Active | WorkerState::Spare);
         let stays = |name: &WorkerName| {
             let mut pods = before.workers().into_iter().filter(|it| it.name == *name);
-            pods.all(|old| after.workers().iter().any(|it| it.pod == old.pod && is_staying(it.state)))
+            let is_same = |old: &RosterWorker, it: &RosterWorker| (&it.pod, it.joined_at) == (&old.pod, old.joined_at);
+            pods.all(|old| after.workers().iter().any(|it| is_same(&old, it) && is_staying(it.state)))
         };
-        let was_reset = self.checks.discards_due > 0 || self.checks.discarded.get(&ledger) == Some(&after.revision());
+        let was_reset = self.checks.discards_due > 0 || self.checks.discarded.contains(&(ledger, after.revision()));
         for RosterShard { shard, name, token, version, state, .. } in &later {
             let floor = token.map(|token| self.floors.entry((ledger, *shard, token)).or_insert(*version));
             floor.into_iter().for_each(|floor| *floor = (*floor).min(*version));
@@ -197,8 +198,9 @@ impl World {
             if *version > old.version {
                 assert!(version.map(|it| it.token) >= old.token, "P8: {version:?} is recorded after a later grant");
             } else if *version < old.version && *state != ShardState::Succeeded && !was_reset {
+                // Within one write, another worker may have got it and been lost.
                 assert!(
-                    !old.copies.iter().any(stays),
+                    !old.copies.iter().any(stays) || !old.worker.iter().chain(&old.to).chain(&old.standby).all(stays),
                     "P8: {:?} is given up, though {:?} had it",
                     old.version,
                     old.copies

@@ -74,7 +74,9 @@ impl ShardState {
             let _ = commit.answer.send(Err(Code::StaleToken.because(format!("shard {shard} does not run here"))));
             return;
         };
-        checkpoint.filter(|_| grant.is_using_directory()).into_iter().for_each(|it| grant.keep(it));
+        if let Some(checkpoint) = checkpoint.filter(|_| grant.is_using_directory()) {
+            grant.keep(checkpoint);
+        }
         match self.directories.commit(shard, session, &self.volume) {
             Ok(Some(label)) => self.waiting.push((label, commit, now)),
             nothing => _ = commit.answer.send(nothing.map(|_| Committed { version: None, copied: false })),

@@ -141,9 +141,9 @@ impl Slot {
             }
             _ => return None,
         };
-        refusal
-            .into_iter()
-            .for_each(|why| self.refuse(part.shard, Refusal { version: None, last: true, why: why.into() }));
+        if let Some(why) = refusal {
+            self.refuse(part.shard, Refusal { version: None, last: true, why: why.into() });
+        }
         grant.directory = DirectoryUse::Unready;
         None
     }
@@ -156,8 +156,9 @@ impl Slot {
             (self.held.ahead, self.draft) = (Some((since, None)), None);
             let id = VersionId { token: grant.token, number: 0, shard };
             Label { id, pairing: Some(Pairing::of(grant, true)) }
-        } else if let Some(commit) = self.held.commit.take() {
-            commit
+        } else if let Some(Label { id, pairing }) = self.held.commit.take() {
+            // Its caller may have given up waiting, and gone on.
+            Label { id, pairing: pairing.map(|it| Pairing::of(grant, it.has_files)) }
         } else if pairing.is_some_and(|it| !it.has_files) && grant.oversized.is_none() && self.held.refusal.is_none() {
             // The checkpoint fits the ledger again.
             Label { id: self.next_id(shard, grant), pairing: None }
@@ -237,7 +238,9 @@ impl Slot {
             };
             let sending = self.sendings.entry(to.id.member).or_default();
             let (label, again) = sending.follow(to, latest, draft, part.now);
-            label.into_iter().for_each(|label| part.disk.send(part.shard, to, label));
+            if let Some(label) = label {
+                part.disk.send(part.shard, to, label);
+            }
             next = earliest([next, again]);
         }
         next
@@ -305,7 +308,10 @@ impl Slot {
         let (failure, is_damaged) = match outcome {
             Outcome::Received(label) => return self.take(label, versions),
             Outcome::Sent { member, result } => {
-                return self.sendings.get_mut(&member).into_iter().for_each(|it| it.handle(shard, result.clone(), now));
+                if let Some(sending) = self.sendings.get_mut(&member) {
+                    sending.handle(shard, result, now);
+                }
+                return;
             }
             Outcome::Done => (None, false),
             Outcome::Failed(why) => (Some(why), false),
