@@ -1,13 +1,20 @@
 //! Connections to peers and processes, kept for the next request.
+//!
+//! An HTTP/1.1 connection is driven by the task of the request that has it, for as long as its exchanges end with the
+//! head of the answer. With a task of its own, a request would wait to be sent until all that came with it had been read.
 
 use std::{
+    future::poll_fn,
     io,
     net::SocketAddr,
+    pin::pin,
     sync::{Arc, Mutex, MutexGuard},
+    task::{Context, Waker},
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
+use futures::{FutureExt, future::BoxFuture};
 use hyper::{
     Request, Response,
     body::Incoming,
@@ -34,14 +41,20 @@ pub(super) struct Pool(Arc<Mutex<HashMap<SocketAddr, Kept>>>);
 #[derive(Default)]
 struct Kept {
     /// The last that was used comes last.
-    idle: Vec<(http1::SendRequest<Upload>, Instant)>,
+    idle: Vec<(Own, Instant)>,
     /// Each request under way has a clone of the `Arc`.
     shared: Vec<(Arc<http2::SendRequest<Upload>>, Instant)>,
 }
 
 pub(super) enum Connection {
-    Own { sender: http1::SendRequest<Upload>, address: SocketAddr, pool: Pool },
+    Own { own: Own, address: SocketAddr, pool: Pool },
     Shared(Arc<http2::SendRequest<Upload>>),
+}
+
+pub(super) struct Own {
+    sender: http1::SendRequest<Upload>,
+    /// Absent once it has ended, or has been given a task.
+    driver: Option<BoxFuture<'static, hyper::Result<()>>>,
 }
 
 impl Pool {
@@ -65,9 +78,9 @@ impl Pool {
         let (mut all, now) = (self.lock(), Instant::now());
         let Kept { idle, shared } = all.get_mut(&address)?;
         if protocol == Protocol::Http {
-            let (sender, _) =
-                std::iter::from_fn(|| idle.pop()).find(|(it, since)| it.is_ready() && now < *since + IDLE)?;
-            return Some(Connection::Own { sender, address, pool: self.clone() });
+            let recent = std::iter::from_fn(|| idle.pop()).filter(|(_, since)| now < *since + IDLE);
+            let own = recent.map(|(own, _)| own).find_map(|mut own| own.is_ready().then_some(own))?;
+            return Some(Connection::Own { own, address, pool: self.clone() });
         }
         let (sender, used) =
             shared.iter_mut().find(|(it, _)| !it.is_closed() && Arc::strong_count(it) <= STREAMS_PER_CONNECTION)?;
@@ -81,8 +94,8 @@ impl Pool {
         if protocol == Protocol::Http {
             let handshake = http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(socket));
             let (sender, connection) = handshake.await.map_err(io::Error::other)?;
-            tokio::spawn(connection.with_upgrades());
-            return Ok(Connection::Own { sender, address, pool: self.clone() });
+            let own = Own { sender, driver: Some(connection.with_upgrades().boxed()) };
+            return Ok(Connection::Own { own, address, pool: self.clone() });
         }
         let handshake = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(BUFFER_BYTES as u32)
@@ -109,16 +122,41 @@ impl Connection {
         request: Request<Upload>,
     ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
         match self {
-            Self::Own { sender, .. } => sender.try_send_request(request).await,
+            Self::Own { own, .. } => own.send(request).await,
             Self::Shared(sender) => http2::SendRequest::clone(sender).try_send_request(request).await,
         }
     }
 
     /// Once the answer has been read to its end.
     pub fn release(self) {
-        if let Self::Own { sender, address, pool } = self {
-            pool.lock().entry(address).or_default().idle.push((sender, Instant::now()));
+        if let Self::Own { own, address, pool } = self {
+            pool.lock().entry(address).or_default().idle.push((own, Instant::now()));
         }
+    }
+}
+
+impl Own {
+    /// It notices here if the other end has closed it.
+    fn is_ready(&mut self) -> bool {
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        self.sender.is_ready()
+    }
+
+    async fn send(&mut self, request: Request<Upload>) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+        let mut answer = pin!(self.sender.try_send_request(request));
+        let answer = poll_fn(|context| {
+            self.drive(context);
+            answer.as_mut().poll(context)
+        });
+        let answer = answer.await;
+        if !self.sender.is_ready() {
+            self.driver.take().map(tokio::spawn);
+        }
+        answer
+    }
+
+    fn drive(&mut self, context: &mut Context) {
+        self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
     }
 }
 

@@ -154,7 +154,9 @@ impl Found {
 
     fn open(&self, offset: u64) -> io::Result<File> {
         let mut file = File::open(&self.source)?;
-        file.seek(SeekFrom::Start(offset))?;
+        if offset > 0 {
+            file.seek(SeekFrom::Start(offset))?;
+        }
         Ok(file)
     }
 }

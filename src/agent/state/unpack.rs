@@ -45,7 +45,7 @@ impl Version {
                     DirBuilder::new().recursive(true).mode(mode & 0o777 | 0o700).create(to).map_err(Into::into)
                 }
                 Kind::Link(target) => symlink(target, to).map_err(Into::into),
-                Kind::File(content) => unpacker.write(content, &to, standing.remove(path)).map(|stamp| {
+                Kind::File(content) => unpacker.write(content, &to, standing.0.remove(path)).map(|stamp| {
                     unpacked.0.insert(path.clone(), (content.clone(), stamp));
                 }),
             };
@@ -80,17 +80,17 @@ impl Version {
 }
 
 impl Unpacker<'_> {
-    fn write(&mut self, content: &Content, to: &Path, standing: Option<Content>) -> Result<Stamp> {
+    fn write(&mut self, content: &Content, to: &Path, standing: Option<(Content, Stamp)>) -> Result<Stamp> {
         match (&standing, content.pieces().next()) {
-            (Some(standing), _) if standing == content => {}
+            (Some((standing, stamp)), _) if standing == content => return Ok(*stamp),
             (_, Some((key, range))) if content.is_fixed() => {
                 self.copy(key, range, &mut io::sink())?;
                 fs::hard_link(self.version.pieces[&key].path(), to)?;
             }
             _ => {
-                self.room.take(content.size.saturating_sub(standing.as_ref().map_or(0, |it| it.size)))?;
+                self.room.take(content.size.saturating_sub(standing.as_ref().map_or(0, |it| it.0.size)))?;
                 let mut file = File::options().write(true).create(true).truncate(false).open(to)?;
-                self.patch(content, &mut file, standing.as_ref())?;
+                self.patch(content, &mut file, standing.as_ref().map(|it| &it.0))?;
                 self.room.spend(content.size);
                 set_mode(&file, content.mode)?;
             }
@@ -118,7 +118,7 @@ impl Unpacker<'_> {
 }
 
 /// Deletes all but the directories that are to stay, and the files that can be built on. Returns what those hold.
-fn sweep(directory: &Path, entries: &[&Entry], Unpacked(mut earlier): Unpacked) -> Result<HashMap<PathBuf, Content>> {
+fn sweep(directory: &Path, entries: &[&Entry], Unpacked(mut earlier): Unpacked) -> Result<Unpacked> {
     let (wanted, mut standing) =
         (HashMap::<_, _>::from_iter(entries.iter().map(|it| (&*it.path, &it.kind))), HashMap::new());
     for found in WalkDir::new(directory).min_depth(1).contents_first(true) {
@@ -128,14 +128,14 @@ fn sweep(directory: &Path, entries: &[&Entry], Unpacked(mut earlier): Unpacked) 
         match (wanted.get(path), untouched) {
             (Some(Kind::Directory { .. }), _) if metadata.is_dir() => {}
             // A fixed file is a link to its piece, which must not be written.
-            (Some(Kind::File(new)), Some((old, _))) if old == *new || !(old.is_fixed() || new.is_fixed()) => {
-                standing.insert(path.into(), old);
+            (Some(Kind::File(new)), Some((old, stamp))) if old == *new || !(old.is_fixed() || new.is_fixed()) => {
+                standing.insert(path.into(), (old, stamp));
             }
             _ if metadata.is_dir() => fs::remove_dir(found.path())?,
             _ => fs::remove_file(found.path())?,
         }
     }
-    Ok(standing)
+    Ok(Unpacked(standing))
 }
 
 /// Whether a directory would gain by an entry with this path: it has nothing there, nor in the way.

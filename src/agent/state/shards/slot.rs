@@ -183,6 +183,11 @@ impl Slot {
 
     /// Keeps the directory as near as it can be to what a grant would need.
     fn prepare(&mut self, part: &mut Part) {
+        // The shard stands idle until its last version has arrived, so what it has left here is cleared away later.
+        let is_sending = part.orders.is_some_and(|orders| orders.recipients.iter().any(|it| it.has < orders.newest));
+        if is_sending && self.contents == Contents::Unknown {
+            return;
+        }
         let Some(order) = part.prepare else {
             if std::mem::take(&mut self.contents) != Contents::Absent {
                 part.disk.remove(part.shard);
