@@ -33,6 +33,8 @@ pub(super) struct Checks {
     pub discarded: HashSet<(u64, Revision)>,
     /// The revisions from which keys map anew.
     pub remapped: Vec<Revision>,
+    /// The names that an edit has taken out.
+    pub removed: HashSet<ShardName>,
     /// The name that each grant was for.
     names: HashMap<(ShardId, Token), ShardName>,
     /// The grants under which work has ended well by itself.

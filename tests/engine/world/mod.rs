@@ -198,6 +198,11 @@ impl World {
     pub fn edit(&mut self, fields: Value) {
         self.log(|| format!("edit {fields}"));
         self.checks.discards_due += u32::from(fields["shards"]["resharding"] == "Reset");
+        if let Some((old, new)) = self.spec["shards"]["names"].as_array().zip(fields["shards"]["names"].as_array()) {
+            self.checks
+                .removed
+                .extend(old.iter().filter(|it| !new.contains(it)).filter_map(|it| Some(it.as_str()?.into())));
+        }
         merge(&mut self.spec, fields);
         self.apply_spec();
     }

@@ -195,9 +195,10 @@ impl World {
             let floor = token.map(|token| self.floors.entry((ledger, *shard, token)).or_insert(*version));
             floor.into_iter().for_each(|floor| *floor = (*floor).min(*version));
             let Some(old) = earlier.iter().find(|it| it.shard == *shard && it.name == *name) else { continue };
+            let may_have_returned = name.as_ref().is_some_and(|name| self.checks.removed.contains(name));
             if *version > old.version {
                 assert!(version.map(|it| it.token) >= old.token, "P8: {version:?} is recorded after a later grant");
-            } else if *version < old.version && *state != ShardState::Succeeded && !was_reset {
+            } else if *version < old.version && *state != ShardState::Succeeded && !was_reset && !may_have_returned {
                 // Within one write, another worker may have got it and been lost.
                 assert!(
                     !old.copies.iter().any(stays) || !old.worker.iter().chain(&old.to).chain(&old.standby).all(stays),
