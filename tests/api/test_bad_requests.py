@@ -73,7 +73,8 @@ def test_a_wrong_field_or_route_is_refused(coordinator, method, route, fields, r
         ("routes?after=latest", MALFORMED),
         ("workers/nobody", (404, "not-found")),
         ("shards/0/checkpoint", (404, "not-found")),
-        ("shards/4294967296/checkpoint", MALFORMED),
+        ("shards/4294967296/checkpoint", (404, "not-found")),
+        ("shards/acme/checkpoint", (404, "not-found")),
     ],
 )
 def test_a_wrong_read_is_refused(settled, route, refusal):
