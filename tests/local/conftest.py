@@ -2,12 +2,19 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from commands import Shell
 from local.harness import Run
 
 
 def pytest_runtest_setup():
     if sys.platform != "linux":
         pytest.skip("these tests follow processes through /proc")
+
+
+@pytest.fixture
+def ec(tmp_path):
+    """Runs commands against what `start` has started."""
+    return Shell(tmp_path, ("--local",))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from commands import Shell, facts
+from commands import facts
 from local.harness import manifest, per_shard
 
 # A shard stops only while there is no file `hold`.
@@ -13,11 +13,6 @@ trap 'while [ -e hold ]; do sleep 0.05; done
 note start "checkpoint=$(cat "$EC_CHECKPOINT_FILE")"
 idle
 """
-
-
-@pytest.fixture
-def ec(tmp_path):
-    return Shell(tmp_path, ("--local",))
 
 
 @pytest.fixture

@@ -6,8 +6,6 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import pytest
-from commands import Shell
 from local.application import SCRIPT, Application
 from local.harness import BINARY, ROOT, manifest, with_shards
 from waiting import matches, wait_for
@@ -24,11 +22,6 @@ bad*) [ -e mended ] || exit 7 ;;
 slow*) await go ;;
 esac
 """
-
-
-@pytest.fixture
-def ec(tmp_path):
-    return Shell(tmp_path, ("--local",))
 
 
 def items(*names, replicas=1, **shards):

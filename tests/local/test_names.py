@@ -22,11 +22,6 @@ idle
 
 
 @pytest.fixture
-def ec(tmp_path):
-    return Shell(tmp_path, ("--local",))
-
-
-@pytest.fixture
 def run(start):
     run = start(with_shards(replicas=2, names=NAMES), TENANT)
     run.settled(workers=2)
