@@ -110,6 +110,8 @@ def main() -> None:
     seconds = {}
     for kind in options.only or CONTENDERS:
         print(f"Running {options.items} items as the {kind}", file=sys.stderr)
+        # An operator that has just been installed waits some seconds before its first grant.
+        measure(kind, WORKERS, options.concurrency)
         seconds[kind] = measure(kind, options.items, options.concurrency)
 
     print("| | From apply to Complete | Items a second |\n|---|---|---|")
