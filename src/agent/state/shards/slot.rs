@@ -141,9 +141,9 @@ impl Slot {
             }
             _ => return None,
         };
-        refusal
-            .into_iter()
-            .for_each(|why| self.refuse(part.shard, Refusal { version: None, last: true, why: why.into() }));
+        if let Some(why) = refusal {
+            self.refuse(part.shard, Refusal { version: None, last: true, why: why.into() });
+        }
         grant.directory = DirectoryUse::Unready;
         None
     }
@@ -156,8 +156,9 @@ impl Slot {
             (self.held.ahead, self.draft) = (Some((since, None)), None);
             let id = VersionId { token: grant.token, number: 0, shard };
             Label { id, pairing: Some(Pairing::of(grant, true)) }
-        } else if let Some(commit) = self.held.commit.take() {
-            commit
+        } else if let Some(Label { id, pairing }) = self.held.commit.take() {
+            // Its caller may have given up waiting, and gone on.
+            Label { id, pairing: pairing.map(|it| Pairing::of(grant, it.has_files)) }
         } else if pairing.is_some_and(|it| !it.has_files) && grant.oversized.is_none() && self.held.refusal.is_none() {
             // The checkpoint fits the ledger again.
             Label { id: self.next_id(shard, grant), pairing: None }
@@ -182,6 +183,11 @@ impl Slot {
 
     /// Keeps the directory as near as it can be to what a grant would need.
     fn prepare(&mut self, part: &mut Part) {
+        // The shard stands idle until its last version has arrived, so what it has left here is cleared away later.
+        let is_sending = part.orders.is_some_and(|orders| orders.recipients.iter().any(|it| it.has < orders.newest));
+        if is_sending && self.contents == Contents::Unknown {
+            return;
+        }
         let Some(order) = part.prepare else {
             if std::mem::take(&mut self.contents) != Contents::Absent {
                 part.disk.remove(part.shard);
@@ -237,7 +243,9 @@ impl Slot {
             };
             let sending = self.sendings.entry(to.id.member).or_default();
             let (label, again) = sending.follow(to, latest, draft, part.now);
-            label.into_iter().for_each(|label| part.disk.send(part.shard, to, label));
+            if let Some(label) = label {
+                part.disk.send(part.shard, to, label);
+            }
             next = earliest([next, again]);
         }
         next
@@ -305,7 +313,10 @@ impl Slot {
         let (failure, is_damaged) = match outcome {
             Outcome::Received(label) => return self.take(label, versions),
             Outcome::Sent { member, result } => {
-                return self.sendings.get_mut(&member).into_iter().for_each(|it| it.handle(shard, result.clone(), now));
+                if let Some(sending) = self.sendings.get_mut(&member) {
+                    sending.handle(shard, result, now);
+                }
+                return;
             }
             Outcome::Done => (None, false),
             Outcome::Failed(why) => (Some(why), false),
