@@ -2,10 +2,12 @@
 //! released once a version has been made of what it left.
 //!
 //! [`ShardDirectories`] decides, with no I/O and no clock, and has a [`Disk`] do the work. `slot` has the rules for one
-//! directory, and `sending` those for one recipient. `volume` is the real disk, and `commits` answers the processes.
+//! directory, `shelf` those for its versions, and `sending` those for one recipient. `volume` is the real disk, and
+//! `commits` answers the processes.
 
 mod commits;
 mod sending;
+mod shelf;
 mod slot;
 mod volume;
 
@@ -17,7 +19,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 pub use self::commits::{ShardCommit, ShardState};
-use self::slot::{Part, Slot};
+use self::{
+    shelf::Versions,
+    slot::{Part, Slot},
+};
 use crate::{
     agent::{Session, session::earliest},
     protocol::{Checkpoint, Code, Duty, Peer, PeerKey, Problem, Recipient, ShardDirectoryReport, ShardId, VersionId},
@@ -115,14 +120,6 @@ pub struct ShardDirectories {
     versions: Versions,
 }
 
-/// After a split, several shards have the same one.
-#[derive(Default)]
-struct Versions {
-    labels: BTreeMap<VersionId, Label>,
-    /// Those that the ledger may have this worker down for.
-    reported: BTreeSet<VersionId>,
-}
-
 impl ShardDirectories {
     /// Begins what the lease asks for, and keeps the session's report up to date. Returns when to call again.
     pub fn follow(&mut self, session: &mut Session, disk: &mut dyn Disk, now: Instant) -> Option<Instant> {
@@ -145,7 +142,7 @@ impl ShardDirectories {
             let mut part = Part { shard, grant, stop_by, orders, prepare, versions: &mut self.versions, disk, now };
             next = earliest([next, slot.follow(&mut part)]);
             slot.look(&mut part, look_every);
-            slot.describe(&mut part, &mut report, &mut needed, &mut transfers);
+            slot.describe(&part, &mut report, &mut needed, &mut transfers);
             session.activity.preparations.extend(slot.preparation().cloned());
             part.grant.is_some() || orders.is_some() || prepare.is_some() || slot.is_busy()
         });

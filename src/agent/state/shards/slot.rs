@@ -1,4 +1,4 @@
-//! One shard's directory on one worker: when it is unpacked to, when it is packed, and which versions are kept.
+//! One shard's directory on one worker: when it is unpacked to, and when it is packed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,11 @@ use std::{
 
 use tracing::warn;
 
-use super::{Disk, Job, Label, Outcome, Pairing, Progress, Versions, sending::Sending};
+use super::{
+    Disk, Job, Label, Outcome, Pairing, Progress,
+    sending::Sending,
+    shelf::{Shelf, Versions},
+};
 use crate::{
     agent::session::{DirectoryUse, HeldGrant, earliest},
     protocol::{
@@ -39,11 +43,7 @@ pub(super) struct Slot {
     /// When an unpacking that has failed is tried again.
     not_before: Option<Instant>,
     held: UnderGrant,
-    /// The latest that was made or received. It waits for the ledger to record the one before, so that few are kept.
-    unreported: Option<VersionId>,
-    /// Those that have been reported, and that the ledger may yet record.
-    unrecorded: Vec<VersionId>,
-    draft: Option<VersionId>,
+    shelf: Shelf,
     /// By member.
     sendings: BTreeMap<u64, Sending>,
     /// What the application has been told to prepare. It stands until the grant can be shown in its place.
@@ -101,6 +101,7 @@ impl Slot {
         if self.held.token != token {
             self.held = UnderGrant { token, ..UnderGrant::default() };
         }
+        self.review_versions(part);
         self.not_before.take_if(|at| *at <= part.now);
         let deadline = self.close(part);
         if self.job.is_none() {
@@ -153,7 +154,7 @@ impl Slot {
         let pairing = self.held.current.and_then(|id| part.versions.labels.get(&id)?.pairing.as_ref());
         let ahead = part.orders.iter().flat_map(|it| &it.recipients).find(|it| it.ahead).map(|it| it.id.since);
         let label = if let Some(since) = ahead.filter(|it| self.held.ahead.as_ref().is_none_or(|done| done.0 != *it)) {
-            (self.held.ahead, self.draft) = (Some((since, None)), None);
+            (self.held.ahead, self.shelf.draft) = (Some((since, None)), None);
             let id = VersionId { token: grant.token, number: 0, shard };
             Label { id, pairing: Some(Pairing::of(grant, true)) }
         } else if let Some(Label { id, pairing }) = self.held.commit.take() {
@@ -178,7 +179,7 @@ impl Slot {
         grant.oversized = pairing.as_ref().and_then(|it| it.oversized.clone());
         grant.checkpoint = pairing.map_or(grant.checkpoint.take(), |it| it.checkpoint);
         (grant.directory, self.contents) = (DirectoryUse::Ready, Contents::Unknown);
-        (self.held.current, self.draft) = (start, None);
+        (self.held.current, self.shelf.draft) = (start, None);
     }
 
     /// Keeps the directory as near as it can be to what a grant would need.
@@ -194,7 +195,7 @@ impl Slot {
             }
             return;
         };
-        let best = self.whole_versions(part).max().or(self.draft);
+        let best = self.shelf.whole(part.orders, part.versions).max().or(self.shelf.draft);
         if (best.is_some() || part.orders.is_none_or(|it| it.newest.is_none())) && self.unpack(best, part) {
             let pairing = best.and_then(|id| part.versions.labels[&id].pairing.as_ref());
             let checkpoint = pairing.map_or(&order.checkpoint, |it| &it.checkpoint).clone();
@@ -237,7 +238,7 @@ impl Slot {
                 Some((since, refusal))
                     if *since == to.id.since && self.job.as_ref().is_none_or(|it| !it.is_draft()) =>
                 {
-                    Some(refusal.clone().map_or(Ok(self.draft.and_then(label)), Err))
+                    Some(refusal.clone().map_or(Ok(self.shelf.draft.and_then(label)), Err))
                 }
                 _ => (!is_in_use).then_some(Ok(None)),
             };
@@ -265,25 +266,14 @@ impl Slot {
 
     /// Adds to the report, and to the versions and transfers that are `needed`.
     pub fn describe(
-        &mut self,
-        part: &mut Part,
+        &self,
+        part: &Part,
         report: &mut ShardDirectoryReport,
         needed: &mut BTreeSet<VersionId>,
         transfers: &mut BTreeSet<(ShardId, u64)>,
     ) {
-        let (shard, token) = (part.shard, part.orders.map(|it| it.token).or(self.held.token));
-        let is_wanted = |id| part.orders.is_some_and(|it| it.newest == Some(id)) || self.held.last == Some(id);
-        let keep = part.orders.and_then(|it| it.keep);
-        let may_count =
-            |id: &VersionId| id.shard == shard && token.is_some_and(|it| id.token >= it) && Some(*id) > keep;
-        self.unrecorded.retain(|id| may_count(id) && part.versions.labels.contains_key(id));
-        if let Some(id) = self.unreported.take_if(|id| self.unrecorded.is_empty() || is_wanted(*id) || !may_count(id)) {
-            part.versions.reported.insert(id);
-            self.unrecorded.extend(Some(id).filter(may_count));
-        }
-        let is_awaiting = part.grant.as_ref().is_some_and(|it| it.directory == DirectoryUse::Unready);
-        self.draft.take_if(|id| token.is_none_or(|token| id.token < token) && !is_awaiting);
-        needed.extend(self.whole_versions(part).chain(self.draft));
+        let shard = part.shard;
+        needed.extend(self.shelf.whole(part.orders, part.versions).chain(self.held.current).chain(self.shelf.draft));
         transfers.extend(self.sendings.keys().map(|member| (shard, *member)));
 
         report.used.extend((self.held.used && part.orders.is_none()).then_some(shard));
@@ -293,13 +283,6 @@ impl Slot {
         report.refusals.extend(refusals.map(|(to, why, last)| ShardRefusal { shard, to, reason: why.clone(), last }));
         let copied = self.sendings.values().filter_map(Sending::copied_ahead);
         report.copied_ahead.extend(copied.map(|since| Preparation { shard, since }));
-    }
-
-    /// Those that are here, and that this shard may yet start from.
-    fn whole_versions(&self, part: &Part) -> impl Iterator<Item = VersionId> {
-        let ordered = part.orders.into_iter().flat_map(|it| [it.keep, it.newest]);
-        let all = ordered.chain([self.held.current, self.unreported]).flatten().chain(self.unrecorded.iter().copied());
-        all.filter(|id| part.versions.labels.contains_key(id))
     }
 
     pub fn handle(
@@ -327,9 +310,8 @@ impl Slot {
             (Some(Job::Unpack { version, .. }), Some(why)) => {
                 if is_damaged {
                     versions.labels.remove(&version);
-                    [&mut self.held.current, &mut self.draft]
-                        .into_iter()
-                        .for_each(|it| _ = it.take_if(|id| *id == version));
+                    self.held.current.take_if(|id| *id == version);
+                    self.shelf.draft.take_if(|id| *id == version);
                 }
                 self.not_before = Some(now + UNPACK_AGAIN);
                 self.refuse(shard, Refusal { version: None, last: false, why });
@@ -358,15 +340,20 @@ impl Slot {
     }
 
     fn take(&mut self, label: Label, versions: &mut Versions) {
-        if label.id.is_draft() {
-            self.draft = Some(label.id);
-            // The next draft under one grant has the same id.
-            self.contents =
-                if self.contents == Contents::Known(self.draft) { Contents::Unknown } else { self.contents };
-        } else {
-            self.unreported = self.unreported.max(Some(label.id));
+        // The next draft under one grant has the same id.
+        if label.id.is_draft() && self.contents == Contents::Known(Some(label.id)) {
+            self.contents = Contents::Unknown;
         }
-        versions.labels.insert(label.id, label);
+        self.shelf.put(label, versions);
+    }
+
+    /// It comes first, so that nothing is unpacked that an earlier shard of this number has left.
+    fn review_versions(&mut self, part: &mut Part) {
+        let token = part.orders.map(|it| it.token).or(self.held.token);
+        self.shelf.review((part.shard, token), part.orders, self.held.last, part.versions);
+        // The version that a new grant awaits is built on the draft.
+        let is_awaiting = part.grant.as_ref().is_some_and(|it| it.directory == DirectoryUse::Unready);
+        self.shelf.draft.take_if(|id| token.is_none_or(|token| id.token < token) && !is_awaiting);
     }
 
     fn refuse(&mut self, shard: ShardId, refusal: Refusal) {
