@@ -19,7 +19,9 @@ fn tenants(names: &[&str]) -> Value {
 }
 
 /// By name: the shard's number, the checkpoint that it started from, and its variables' values.
-fn started<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<String, (u32, Option<u64>, String)> {
+type Starts = BTreeMap<String, (u32, Option<u64>, String)>;
+
+fn started<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Starts {
     let start = |run: &Run| match &run.part {
         Part::Shard { shard, checkpoint, name: Some(name), env, .. } => {
             (name.to_string(), (shard.0, checkpoint.as_ref().map(number), env.iter().map(|it| &*it.value).collect()))
@@ -30,14 +32,14 @@ fn started<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<String, (u32
 }
 
 /// Returns what has started within a second of the edit, and how many runs have ended.
-fn edit(world: &mut World, shards: Value) -> (BTreeMap<String, (u32, Option<u64>, String)>, usize) {
+fn edit(world: &mut World, shards: Value) -> (Starts, usize) {
     let (runs, began) = (world.runs.len(), world.now);
     world.edit(json!({"shards": shards}));
     world.run_for(1.0);
     (started(&world.runs[runs..]), world.runs.iter().filter(|run| run.ended > Some(began)).count())
 }
 
-fn one(name: &str, number: u32, checkpoint: Option<u64>, env: &str) -> BTreeMap<String, (u32, Option<u64>, String)> {
+fn one(name: &str, number: u32, checkpoint: Option<u64>, env: &str) -> Starts {
     [(name.into(), (number, checkpoint, env.into()))].into()
 }
 
