@@ -24,8 +24,10 @@ fn a_stored_cluster_of_v1_opens_whole() {
     Validator::default().check(stored.clone(), None).unwrap();
     let read = json!(parse(&stored).unwrap());
     // It was stored before there were these fields, which have defaults.
-    (stored["spec"]["tolerance"]["startTimeoutSeconds"], stored["status"]["shards"]["failing"]) =
-        (json!(1_800), json!(0));
+    stored["spec"]["tolerance"]["startTimeoutSeconds"] = json!(1_800);
+    for count in ["failing", "paused", "succeeded", "failed"] {
+        stored["status"]["shards"][count] = json!(0);
+    }
     stored["spec"]["shards"]["checkpointIntervalSeconds"] = json!(5);
     stored["spec"]["shards"]["balance"] = json!(BalanceSpec::default());
     assert_eq!((&read["spec"], &read["status"]), (&stored["spec"], &stored["status"]));

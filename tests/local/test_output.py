@@ -10,8 +10,9 @@ SCRIPT = """
 echo "out of $RANK$EC_SHARD"
 echo "error of $RANK$EC_SHARD" >&2
 echo '{"loss": 0.5}'
-printf 'no end'
 """
+# Unlabelled, a line of the other stream could land in the middle of it.
+UNENDED = "printf 'no end'"
 
 
 def lines(run):
@@ -24,7 +25,7 @@ def job(command=("sh", "work.sh"), **process):
 
 
 def test_each_line_of_each_rank_has_its_number_and_json_stays_json(start):
-    run = start(job(), SCRIPT)
+    run = start(job(), SCRIPT + UNENDED)
 
     assert run.exit_code() == 0
     texts = ["error of {}", "no end", "out of {}"]
@@ -53,7 +54,7 @@ def test_a_rank_that_starts_warm_is_labelled_too(start):
 
 @pytest.mark.parametrize("process", [{"output": "Raw"}, {"perWorker": 1}, {"launcher": True}])
 def test_raw_output_and_that_of_a_lone_process_are_left_alone(start, process):
-    run = start(job(**process), SCRIPT + "echo")
+    run = start(job(**process), SCRIPT)
 
     assert run.exit_code() == 0
     assert {"out of 0", "error of 1", '{"loss": 0.5}'} <= set(lines(run))

@@ -54,8 +54,10 @@ def kill(run, rank):
     wait_for(lambda: [it for it in run.notes("start") if int(it.epoch) > int(rank.epoch)])
 
 
-def copies(rank, name):
-    return list(Path(rank.directory).parent.glob(f"version-*/{name}"))
+def copies(rank, content):
+    """The pieces of versions in its pod that hold this."""
+    pieces = Path(rank.directory).parent.glob("pieces/*")
+    return [it for it in pieces if it.is_file() and it.read_bytes() == content]
 
 
 def test_a_pod_that_leaves_hands_its_directory_to_one_that_stays(job):
@@ -110,7 +112,7 @@ def test_a_lone_pod_says_that_its_version_has_no_copy_and_gives_one_to_a_newcome
     run.edit(replicas=2)
 
     _, second = ranks(run, epoch=2, count=2)
-    wait_for(lambda: copies(second, "data"))
+    wait_for(lambda: copies(second, b"text"))
 
 
 def test_a_link_that_points_outside_is_refused_and_the_last_good_version_stays(job):
@@ -146,12 +148,12 @@ def test_a_version_or_a_copy_that_does_not_fit_is_refused_and_the_last_good_one_
 def test_a_copy_that_was_damaged_where_it_lay_is_not_inherited(job):
     run, (heir, victim) = job()
     write(victim, "data", b"good"), write(victim, "more"), commit(victim)
-    (copy,) = copies(heir, "data")
+    (copy,) = copies(heir, b"good")
     copy.write_bytes(b"evil")
 
     kill(run, victim)
 
-    run.wait_for_output('the copy of "data" is damaged')
+    run.wait_for_output('unpacking "data": the copy is damaged')
     run.wait_for_output("the state directory of demo-1 is lost")
     assert os.listdir(heir.directory) == ["last-demo-0-1"]
 
