@@ -20,7 +20,7 @@ def test_every_acknowledged_write_outlasts_an_eviction_and_a_kill(cluster, nodes
     with writers.running():
         writers.wait_for_more()
         evicted = namespace.running_pods()[0].name
-        namespace.evict(evicted)
+        poll("the budget to allow it", lambda: namespace.try_evict(evicted).status != 429)
         poll("the pod to go", lambda: evicted not in [it.name for it in namespace.pods()])
         cluster.wait_for_ready(3)
         writers.wait_for_more()

@@ -74,4 +74,6 @@ class Namespace(namespace.Namespace):
 
     def log(self, pod: str) -> str:
         """Empty if the pod has not started, or has gone."""
-        return self.kubectl("logs", pod, check=False).stdout
+        log = self.kubectl("logs", pod, check=False).stdout
+        # The kubelet may say that as if it were the log, and with no line end.
+        return "" if log.startswith("unable to retrieve container logs") else log
