@@ -36,6 +36,9 @@ pub struct ShardDirectoryReport {
     /// The shards that it holds and has no orders for, and whose directories are not empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub used: Vec<ShardId>,
+    /// The shards that it is to start or to take over, and whose directories it is still writing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unpacking: BTreeSet<ShardId>,
     /// The moves whose targets have been sent a draft.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub copied_ahead: Vec<Preparation>,

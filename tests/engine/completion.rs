@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use elastic_cluster::{
     engine::{Outcome, ShardState},
-    protocol::{Duty, Event, ShardId, ToleranceRule},
+    protocol::{Duty, Event, FailureReason, ShardId, ToleranceRule},
 };
 use serde_json::{Value, json};
 
@@ -95,6 +95,36 @@ fn items_that_are_starting_keep_the_cluster_ready_unless_none_gets_to_run() {
     world.behave(holders(&world)[&0], |it| it.never_ready = true);
     world.end_attempt(0, true);
     assert!(world.run_until("it is told", |world| world.summary().idle.is_some()) > 4.0);
+}
+
+#[test]
+fn an_item_that_hangs_or_does_not_start_in_time_has_failed_an_attempt() {
+    let mut world = World::settled(job(1, 1, 1));
+    world.edit(
+        json!({"process": {"ready": "Reported", "progressTimeoutSeconds": 2}, "tolerance": {"startTimeoutSeconds": 9}}),
+    );
+    world.run_for(1.0);
+    world.behave(holders(&world)[&0], |it| it.never_ready = true);
+    world.in_agent(holders(&world)[&0], |session, now| session.activity.progress.report(Some(ShardId(0)), 1, now));
+    world.run_until("it is given up", |world| world.summary().outcome.is_some());
+    let reason = |it: &Event| if let Event::AttemptFailed { failure, .. } = it { Some(failure.reason) } else { None };
+    let (hung, late) = (FailureReason::ProgressStalled, FailureReason::StartTimedOut);
+    assert_eq!(Vec::from_iter(world.events.iter().filter_map(reason)), [hung, late, late]);
+}
+
+#[test]
+fn items_that_are_added_after_the_end_wait_for_a_restart() {
+    let mut world = World::settled(job(1, 1, 1));
+    assert_eq!(work_off(&mut world, |_| true), Outcome::Succeeded);
+    world.edit(json!({"shards": {"count": 2, "resharding": "Keep"}}));
+    world.run_for(5.0);
+    assert_eq!((world.shards().len(), world.runs.len()), (1, 1));
+    world.request_restart();
+    world.settle();
+    assert_eq!(
+        (work_off(&mut world, |_| true), world.runs.len(), world.runs[1].part.key()),
+        (Outcome::Succeeded, 2, 1)
+    );
 }
 
 #[test]

@@ -118,6 +118,18 @@ fn the_source_runs_on_while_its_state_is_copied_ahead_however_long_that_takes() 
 }
 
 #[test]
+fn a_wait_for_state_is_told_and_counts_against_no_deadline() {
+    let mut world = stateful(2, 1, 0);
+    world.edit(json!({"tolerance": {"startTimeoutSeconds": 2}, "shards": {"balance": {"moveTimeoutSeconds": 2}}}));
+    world.copy_seconds = 20.0;
+    let target = move_away(&mut world, 0);
+    world.run_until("it is told", |world| world.summary().idle.is_some_and(|it| it.reason == "CopyingState"));
+    world.copy_seconds = 0.1;
+    world.settle();
+    assert_eq!((holders(&world)[&0], world.runs.len(), world.summary().failures.total), (target, 2, 0));
+}
+
+#[test]
 fn a_target_that_refuses_the_copy_does_not_get_the_shard() {
     let mut world = stateful(2, 1, 0);
     let target = move_away(&mut world, 0);

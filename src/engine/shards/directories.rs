@@ -25,6 +25,7 @@ pub(super) struct Directories {
     lost: BTreeMap<ShardRef, bool>,
     /// Those in each member's last report, so that each is told once.
     refusals: BTreeMap<MemberId, BTreeSet<Refused>>,
+    unpacking: BTreeMap<MemberId, BTreeSet<ShardId>>,
     /// The moves and grants that were taken back for a refusal since the last pass.
     missed: Vec<Missed>,
 }
@@ -42,6 +43,10 @@ impl Directories {
         told: &Assignment,
         tick: &mut Tick,
     ) {
+        if report.unpacking.iter().ne(self.unpacking.get(&id).into_iter().flatten()) {
+            self.unpacking.insert(id, report.unpacking.clone());
+            tick.repeat();
+        }
         let made: HashMap<_, _> = report.versions.iter().map(|it| ((it.shard, it.token), *it)).collect();
         let held = told.grants.iter().filter_map(|it| Some((Option::from(it.duty)?, it.token)));
         let used = foldhash::HashSet::from_iter(&report.used);
@@ -160,7 +165,14 @@ impl Directories {
         mem::take(&mut self.missed)
     }
 
+    /// Whether a member waits for a shard's state to arrive or to be unpacked, which counts against no deadline.
+    pub fn holds_up(&self, id: MemberId, number: ShardId, shard: &Shard) -> bool {
+        (shard.keeper() == Some(id) && shard.awaits_state())
+            || self.unpacking.get(&id).is_some_and(|it| it.contains(&number))
+    }
+
     pub fn forget(&mut self, id: MemberId) {
+        self.unpacking.remove(&id);
         self.refusals.remove(&id);
     }
 

@@ -118,7 +118,7 @@ impl Shards {
 
     /// Takes the shards from those that have not got them running in time, and returns which.
     pub fn revoke_late(&mut self, settings: &Settings, tick: &mut Tick) -> Vec<(ShardId, MemberId)> {
-        let late = self.starts.revoke_late(&mut self.table, &self.permits, settings, tick);
+        let late = self.starts.revoke_late(&mut self.table, &self.permits, &self.directories, settings, tick);
         late.iter().for_each(|(shard, id)| self.scheduler.note_missed(*shard, Some(*id), settings, tick.now));
         late
     }
@@ -208,7 +208,7 @@ impl Shards {
         let canaries: BTreeSet<_> = rollout.pairs(&self.table, cluster, tick).iter().map(|pair| pair.new).collect();
         let mut missed = self.directories.follow(&mut self.table, cluster, tick);
         missed.retain(|it| cluster.members.contains_key(&it.target));
-        missed.extend(self.moves.follow(&mut self.table, &canaries, cluster, tick));
+        missed.extend(self.moves.follow(&mut self.table, &canaries, &self.directories, cluster, tick));
         for Missed { shard, target, .. } in &missed {
             let avoided = (!rollout.is_on_trial(*target, cluster)).then_some(*target);
             self.scheduler.note_missed(*shard, avoided, &cluster.settings, tick.now);

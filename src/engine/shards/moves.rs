@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::directories::Directories;
 use crate::{
     engine::{
         Cluster, Map, MemberId, Tick,
@@ -138,6 +139,7 @@ impl Moves {
         &mut self,
         table: &mut ShardTable,
         canaries: &BTreeSet<MemberId>,
+        directories: &Directories,
         cluster: &Cluster,
         tick: &mut Tick,
     ) -> Vec<Missed> {
@@ -159,7 +161,7 @@ impl Moves {
                     Self::grant(table, shard, to, cluster, tick);
                     Some(tick.revision())
                 }
-                Some(it) if it.holder == to && it.revoked.is_none() && table[shard.0 as usize].awaits_state() => {
+                Some(it) if it.revoked.is_none() && directories.holds_up(to, shard, &table[shard.0 as usize]) => {
                     continue;
                 }
                 Some(it) if it.holder == to => {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::permits::Permits;
+use super::{directories::Directories, permits::Permits};
 use crate::{
     engine::{MemberId, Settings, Tick, ledger::ShardTable},
     protocol::{ShardId, Token},
@@ -26,6 +26,7 @@ impl StartDeadlines {
         &mut self,
         table: &mut ShardTable,
         permits: &Permits,
+        directories: &Directories,
         settings: &Settings,
         tick: &mut Tick,
     ) -> Vec<(ShardId, MemberId)> {
@@ -36,9 +37,9 @@ impl StartDeadlines {
         self.0.resize(table.len(), None);
         let (mut late, mut slow) = (Vec::new(), Vec::new());
         for ((number, shard), start) in table.numbered().zip(&mut self.0) {
-            let Some(grant) =
-                shard.grant.filter(|grant| !grant.running && grant.revoked.is_none() && !shard.awaits_state())
-            else {
+            let Some(grant) = shard.grant.filter(|grant| {
+                !grant.running && grant.revoked.is_none() && !directories.holds_up(grant.holder, number, shard)
+            }) else {
                 *start = None;
                 continue;
             };

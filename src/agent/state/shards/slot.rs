@@ -277,6 +277,10 @@ impl Slot {
         transfers.extend(self.sendings.keys().map(|member| (shard, *member)));
 
         report.used.extend((self.held.used && part.orders.is_none()).then_some(shard));
+        // One that has failed before is no reason to wait.
+        let is_unpacking = matches!(self.job, Some(Job::Unpack { .. })) && self.held.refusal.is_none();
+        let is_awaited = part.grant.is_some() || part.prepare.is_some_and(|it| !it.standby);
+        report.unpacking.extend((is_unpacking && is_awaited).then_some(shard));
         let own = self.held.refusal.iter().map(|it| (None, &it.why, it.last));
         let refusals =
             own.chain(self.sendings.values().filter_map(Sending::refusal).map(|(to, why)| (Some(to), why, false)));
