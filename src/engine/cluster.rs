@@ -1,6 +1,6 @@
 //! The parts that say who there is. Those that share out the work are handed them together, and can only read them.
 
-use super::{Blame, Group, MemberId, Members, Pod, PodSlot, Pods, Settings, Source, ledger::Member};
+use super::{Blame, Group, MemberId, Members, Pod, PodSlot, Pods, Settings, Source, failures::Joined, ledger::Member};
 
 pub(super) struct Cluster {
     pub settings: Settings,
@@ -13,6 +13,10 @@ pub(super) struct Cluster {
 impl Cluster {
     pub fn pod_of(&self, id: MemberId) -> Option<&Pod> {
         self.pods.of(&self.members[&id])
+    }
+
+    pub fn node_of(&self, id: MemberId) -> Option<&str> {
+        Joined { settings: &self.settings, members: &self.members, pods: &self.pods }.node_of(id)
     }
 
     /// The number in a template worker's name.

@@ -72,10 +72,9 @@ impl Engine {
             (Some(failure), true) => rollout.pause(failure.to_string(), tick),
             (Some(failure), false) => {
                 cluster.members.order_check(holder, tick);
-                workload
-                    .shards_mut()
-                    .into_iter()
-                    .for_each(|it| it.count_attempt(holder, failure.clone(), &cluster.settings, tick));
+                if let Some(shards) = workload.shards_mut() {
+                    shards.count_attempt(holder, failure.clone(), &cluster.settings, tick);
+                }
                 if cluster.settings.tolerance.is_fatal(&failure) {
                     self.charge(Work::Worker(failure.worker.clone()), None, failure);
                 }
@@ -174,7 +173,6 @@ impl Engine {
         let Cluster { pods, members, group, .. } = &mut self.cluster;
         let Some(outcome) = outcome.filter(|_| !group.has_ended()) else { return };
         group.end(outcome, &mut self.tick);
-        self.tick.repeat();
         self.workload.ranks_mut().into_iter().for_each(Ranks::end);
         pods.drop_unused_slots(members);
         members.clear_ranks();

@@ -201,7 +201,7 @@ pub(in crate::engine) struct Joined<'a> {
 }
 
 impl<'a> Joined<'a> {
-    pub(super) fn node_of(self, id: MemberId) -> Option<&'a str> {
+    pub fn node_of(self, id: MemberId) -> Option<&'a str> {
         self.pods.of(self.members.get(&id)?)?.node.as_deref()
     }
 

@@ -29,10 +29,9 @@ pub(super) fn place(
     let mut room: Map<_, _> = takers.iter().map(|id| (*id, cluster.settings.shard_cap())).collect();
     let take = |room: &mut Map<MemberId, usize>, id| _ = room.entry(id).and_modify(|it| *it = it.saturating_sub(1));
     places.iter().filter_map(Place::worker).for_each(|id| take(&mut room, id));
-    let node = |id| cluster.members.get(&id).and_then(|it| cluster.pods.of(it)?.node.as_ref());
 
     // How far a worker is from a failure, and for each worker with a failure, how far any is.
-    let distance = |id, failed| (node(id) != node(failed), id != failed);
+    let distance = |id, failed| (cluster.node_of(id) != cluster.node_of(failed), id != failed);
     let (mut farthest, mut grants) = (BTreeMap::new(), Vec::new());
     room.retain(|_, room| *room > 0);
 

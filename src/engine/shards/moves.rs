@@ -1,5 +1,5 @@
-//! The one executor of moves: any state is copied ahead, the target prepares, the source is revoked and releases, the target is granted and
-//! confirms.
+//! The one executor of moves: any state is copied ahead, the target prepares, the source is revoked and releases,
+//! the target is granted and confirms.
 //!
 //! A move only says where a shard should go next. Who may act on it is the grant's business alone, so a move can be
 //! dropped at any step. The source's deadline is that of any revocation; the target's two are kept here.

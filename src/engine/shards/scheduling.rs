@@ -206,7 +206,7 @@ impl Shards {
             fit.iter().copied().filter(|id| !self.scheduler.is_avoided(*id, tick) && !overloaded(*id)).collect();
         let suspects = cluster.blame.suspect_workers();
         let trusted: Vec<_> = eager.iter().copied().filter(|id| !suspects.contains(id)).collect();
-        let node = |id: &MemberId| cluster.members.get(id).and_then(|it| cluster.pods.of(it)?.node.as_ref());
+        let node = |id: &MemberId| cluster.node_of(*id);
         let nodes: BTreeSet<_> = suspects.iter().filter_map(node).collect();
         let elsewhere =
             trusted.iter().copied().filter(|id| nodes.is_empty() || node(id).is_none_or(|it| !nodes.contains(it)));

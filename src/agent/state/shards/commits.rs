@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
-use super::{Label, Outcome, Progress, ShardDirectories, volume::Volume};
+use super::{Label, Outcome, Progress, ShardDirectories, not_running, volume::Volume};
 use crate::{
     agent::{
         Session,
@@ -71,7 +71,7 @@ impl ShardState {
         now: Instant,
     ) {
         let Some(grant) = session.lease.grant_mut(Duty::Shard(shard)).filter(|it| it.token == token) else {
-            let _ = commit.answer.send(Err(Code::StaleToken.because(format!("shard {shard} does not run here"))));
+            let _ = commit.answer.send(Err(not_running(shard)));
             return;
         };
         if let Some(checkpoint) = checkpoint.filter(|_| grant.is_using_directory()) {

@@ -166,9 +166,7 @@ impl ShardDirectories {
     /// Has a version made of a directory that is in use. Returns it, unless there is nothing to keep or to withdraw.
     pub fn commit(&mut self, shard: ShardId, session: &Session, disk: &dyn Disk) -> Result<Option<Label>, Problem> {
         let grant = session.lease.grant(Duty::Shard(shard)).filter(|it| it.is_using_directory());
-        let (grant, slot) = grant
-            .zip(self.slots.get_mut(&shard))
-            .ok_or_else(|| Code::StaleToken.because(format!("shard {shard} does not run here")))?;
+        let (grant, slot) = grant.zip(self.slots.get_mut(&shard)).ok_or_else(|| not_running(shard))?;
         Ok(slot.commit(shard, grant, &self.versions, disk))
     }
 
@@ -179,4 +177,8 @@ impl ShardDirectories {
             None => Progress::Refused("the shard has left this worker".into()),
         }
     }
+}
+
+fn not_running(shard: ShardId) -> Problem {
+    Code::StaleToken.because(format!("shard {shard} does not run here"))
 }
