@@ -17,9 +17,11 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use futures::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
 use socket2::{Domain, Socket, Type};
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{io::AsyncRead, net::TcpListener, time::timeout};
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use crate::protocol::{Code, Problem, limits::clip};
 
@@ -91,10 +93,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Parsed<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let Body(bytes) = Body::from_request(request, state).await?;
-        let parsed =
-            axum::Json::from_bytes(&bytes).map_err(|error| Code::Malformed.because(clip(&error.body_text())))?;
-        Ok(Self(parsed.0))
+        parse(&bytes).map(Self)
     }
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    axum::Json::from_bytes(body).map(|it| it.0).map_err(|error| Code::Malformed.because(clip(&error.body_text())))
 }
 
 impl From<rejection::PathRejection> for Problem {
@@ -131,4 +135,19 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(4_096)?;
     TcpListener::from_std(socket.into())
+}
+
+/// The frames that come in on an agent's stream. There are thousands of streams, so each keeps only a small buffer.
+pub fn frames(reader: impl AsyncRead + Unpin, largest: usize) -> impl Stream<Item = io::Result<Bytes>> + Unpin {
+    const USUAL: usize = 512;
+    let codec = LengthDelimitedCodec::builder().max_frame_length(largest).new_codec();
+    let mut frames = FramedRead::with_capacity(reader, codec, USUAL);
+    stream::poll_fn(move |context| {
+        frames.poll_next_unpin(context).map_ok(|frame| {
+            if frame.len() > 8 * USUAL {
+                *frames.read_buffer_mut() = frames.read_buffer()[..].into();
+            }
+            frame.freeze()
+        })
+    })
 }

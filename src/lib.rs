@@ -16,7 +16,7 @@
 //! `..Default::default()`, with `new` or from JSON, and match an enum with a wildcard.
 //!
 //! Imports point one way: `cli`, `kubernetes`, `local`, `client`, `agent`, `server`, `page`, `overview`, `host`,
-//! `resource`, `engine`, `http`, `protocol`, and last the small modules. The engine, the host and the agent's session
+//! `resource`, `engine`, `http`, `logs`, `protocol`, and last the small modules. The engine, the host and the agent's session
 //! have no I/O and no clock, so tests run them on a virtual one.
 
 #[cfg(feature = "operator")]
@@ -32,6 +32,9 @@ pub mod client;
 #[cfg(feature = "operator")]
 #[doc(hidden)]
 pub mod engine;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 #[cfg(feature = "operator")]
 #[doc(hidden)]
 pub mod host;
@@ -41,6 +44,8 @@ mod http;
 mod kubernetes;
 #[cfg(feature = "operator")]
 mod local;
+#[cfg(feature = "operator")]
+mod logs;
 #[cfg(feature = "operator")]
 #[doc(hidden)]
 pub mod mutant;

@@ -23,6 +23,7 @@ pub enum Mutant {
     SelfRenewUnderALeader,
     ReviveALapsedLease,
     ForgetSelfRenewals,
+    ForgetExtensions,
     RefuseLateCheckpoints,
     RetireBeforeTheSurge,
     TrustTheSilent,

@@ -35,6 +35,9 @@ pub struct Overview {
     pub cpu_threshold_percent: Option<f64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub completion: Completion,
+    /// The Kueue queue that the resource names, if it has pods of its own to admit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue: Option<String>,
     /// The id of the directive that stands on the resource.
     #[serde(default, skip_serializing_if = "is_default")]
     pub directive: Option<String>,
@@ -85,6 +88,7 @@ impl Overview {
             has_template: cluster.spec.template.is_some(),
             cpu_threshold_percent: settings.shards.map(|_| settings.balance.cpu_threshold_percent),
             completion: cluster.spec.shards.as_ref().map(|it| it.completion).unwrap_or_default(),
+            queue: cluster.queue().cloned(),
             directive: cluster.submission().map(|it| it.id),
             status,
             has_ledger: record.is_some(),
@@ -118,6 +122,7 @@ impl DatedEvent {
             Event::CoordinatorChanged(_) => ("Normal", "CoordinatorChanged".into()),
             Event::Resharded { .. } => ("Normal", "Resharded".into()),
             Event::Succeeded => ("Normal", "Succeeded".into()),
+            Event::CheckpointReplaced { .. } => ("Normal", "CheckpointReplaced".into()),
             Event::LedgerAdopted => ("Normal", "LedgerAdopted".into()),
             Event::LedgerRemade => ("Warning", "LedgerRemade".into()),
             Event::LedgerLost => ("Warning", "LedgerLost".into()),

@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE, since that module has imported it by then.
 """
 
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,7 @@ from waiting import PATIENCE
 ANNOUNCEMENT = r"the live page .*is at (http://127\.0\.0\.1:\d+/\w+/)\n"
 # Were it ever taken for markup, it would make elements, and a request that the policy refuses.
 MARKUP = "<img src=/x onerror=alert(1)><script>alert(2)</script><i>&amp;</i>"
+PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True}
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -40,6 +42,23 @@ class Tab:
     def check_that_markup_stayed_text(self):
         self.expect("body :is(img, script, i)").to_have_count(0)
 
+    def check_that_nothing_overflows(self):
+        """Nothing reaches past the window's edge, or has to be scrolled sideways."""
+        find = """all => all.filter(it =>
+            it.getBoundingClientRect().right > innerWidth ||
+            (getComputedStyle(it).overflowX === 'auto' && it.scrollWidth > it.clientWidth)
+        ).map(it => it.outerHTML.slice(0, 100))"""
+        assert self.page.locator("body *").evaluate_all(find) == []
+        assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    def expect_health(self, word, tone):
+        self.expect(f"h1 .phase.{tone}").to_have_text(word)
+        expect(self.page).to_have_title(re.compile(f"^{word} · "))
+
+    def stop_clock(self):
+        """The moment must still be to come when the browser hears of it."""
+        self.page.clock.pause_at(self.page.evaluate("Date.now()") / 1000 + PATIENCE)
+
     def is_own(self, request):
         return request.url.startswith(self.url)
 
@@ -66,15 +85,18 @@ def chromium():
 def visit(chromium):
     """Opens a page, which must only ever read from its own address, and log no error.
 
-    `overview`, if given, is called for the document in place of each poll.
+    `overview`, if given, is called for the document in place of each poll. With `has_clock` the
+    test can stop and advance the page's timers.
     """
     tabs = []
 
-    def visit(url, overview=None, **options):
+    def visit(url, overview=None, has_clock=False, **options):
         tab = Tab(chromium.new_page(**options), url)
         tabs.append(tab)
         if overview:
             tab.page.route("**/overview.json", lambda route: route.fulfill(json=overview()))
+        if has_clock:
+            tab.page.clock.install()
         tab.page.goto(url)
         return tab
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,31 +32,40 @@ class Shell:
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
         )
 
-    def run(self, line, code=0):
+    def input(self, given):
+        """A file with these bytes, for `stdin`."""
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file.write(given)
+        file.seek(0)
+        return file
+
+    def run(self, line, code=0, given=b""):
         """Returns standard output and standard error."""
-        with ended(self.start(line)) as process:
+        with self.input(given) as stdin, ended(self.start(line, stdin=stdin)) as process:
             output, errors = process.communicate(timeout=2 * PATIENCE)
         assert process.returncode == code, f"`{line}` gave {process.returncode}: {output}{errors}"
         return output, errors
 
-    def __call__(self, line):
-        return self.run(line)[0]
+    def __call__(self, line, given=b""):
+        return self.run(line, given=given)[0]
 
     def json(self, line):
         return json.loads(self(f"{line} -o json"))
 
-    def refusal(self, line):
+    def refusal(self, line, given=b""):
         """The last thing that a failing command says."""
-        output, errors = self.run(line, code=1)
+        output, errors = self.run(line, 1, given)
         assert output == "", output
         return errors.splitlines()[-1].removeprefix("elastic-cluster: ")
 
     @contextlib.contextmanager
-    def background(self, line):
+    def background(self, line, stdin=None):
         """Both streams go to one file."""
         log = self.directory / f"{line}.log".replace("/", " ")
-        with log.open("w") as output, ended(self.start(line, stdout=output, stderr=output)) as it:
-            yield Job(it, log)
+        with log.open("w") as output:
+            process = self.start(line, stdin=stdin, stdout=output, stderr=output)
+        with ended(process):
+            yield Job(process, log)
 
 
 @dataclass

@@ -15,7 +15,17 @@ from benchmarks.scale.bench import Bench, say
 from benchmarks.scale.report import Row, table
 
 # Each is a module here, with `run(bench)`, which yields rows, and perhaps `add_options(parser)`.
-NAMES = ["large", "many", "heartbeat", "pods", "agent", "routing", "engine_rows"]
+NAMES = [
+    "large",
+    "many",
+    "heartbeat",
+    "cores",
+    "strangers",
+    "pods",
+    "agent",
+    "routing",
+    "engine_rows",
+]
 SCENARIOS = {name: import_module(f"benchmarks.scale.{name}") for name in NAMES}
 
 
@@ -28,6 +38,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--heartbeat-timeout", type=int, default=10, metavar="S", help="in large and many (10)"
     )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="BINARY",
+        help="another build to run in large and strangers, with its examples/swarm beside it",
+    )
     for name, scenario in SCENARIOS.items():
         if hasattr(scenario, "add_options"):
             scenario.add_options(parser.add_argument_group(name, scenario.__doc__))
@@ -37,7 +53,7 @@ def parse_options() -> argparse.Namespace:
 def publish(rows: list[Row], bench: Bench) -> None:
     print(table(rows))
     if bench.options.json:
-        figures = [asdict(row) | {"ratio": row.ratio, "met": row.met} for row in rows]
+        figures = [asdict(row) | {"ratio": row.ratio} for row in rows]
         bench.options.json.write_text(json.dumps({"rows": figures} | bench.series, indent=2) + "\n")
 
 

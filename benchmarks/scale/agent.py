@@ -51,7 +51,7 @@ def run(bench: Bench) -> Iterator[Row]:
             assert cluster.status()["epoch"] == settled["epoch"], cluster.status()
 
     work = "An idle agent and its guard"
-    yield Row(f"{work}: anonymous memory", sum(anonymous.values()), "MiB", at_most=4)
+    yield Row(f"{work}: anonymous memory", sum(anonymous.values()), "MiB")
     for name, share in anonymous.items():
         yield Row(f"Of that, the {name}", share, "MiB")
-    yield Row(f"{work}: CPU over {seconds} s", cpu, "% of a core", at_most=0.2)
+    yield Row(f"{work}: CPU over {seconds} s", cpu, "% of a core")

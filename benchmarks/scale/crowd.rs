@@ -51,7 +51,7 @@ impl Crowd {
             (uid.clone(), Pod { name, address: Some(address), ..Pod::default() })
         };
         let pods = Some(workers.iter().map(pod).collect());
-        engine.observe(&Observation { settings, pods, refusal: None, submission: None }, start);
+        engine.observe(&Observation { settings, pods, refusal: None, submission: None, checkpoint: None }, start);
         let mut crowd = Self { engine, workers, now: start + Duration::from_secs(2), rng };
         crowd.store().expect("a takeover is always written");
         crowd

@@ -1,4 +1,4 @@
-"""Template clusters whose workers run in the swarm."""
+"""Clusters whose workers run in the swarm."""
 
 import random
 import time
@@ -7,20 +7,20 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from harness.manifests import manifest, sharded
+from harness.manifests import TEMPLATE, manifest, merge, selecting, sharded
 from waiting import poll
 
-from benchmarks.scale.bench import say
+from benchmarks.scale.bench import example, say
 from benchmarks.scale.driver import Swarm
 from benchmarks.scale.node import Node
 from benchmarks.scale.stage import Stage
 
 T = TypeVar("T")
 
-# Both ends of each TLS handshake share this machine, so only a burst can come faster.
-BURST, BURST_SECONDS, JOINS_A_SECOND = 1_000, 2, 100
-# So does the API server, to which each cluster that forms means dozens of writes.
-CLUSTERS_A_SECOND = 3
+# Up to so many workers join within so many seconds, and more at the same rate.
+BURST, BURST_SECONDS = 1_000, 2
+# The API server shares this machine, and to it each cluster that forms means dozens of writes.
+CLUSTERS_A_SECOND = 10
 
 
 @dataclass
@@ -33,29 +33,43 @@ class Fleet:
     chance: random.Random = field(default_factory=lambda: random.Random(0))
 
     def pids(self) -> dict[str, int]:
-        return self.stage.pids() | {"swarm": self.swarm.process.pid}
+        return self.stage.pids() | self.swarm.pids()
+
+    def workers(self) -> int:
+        return sum(workers for workers, _ in self.sizes.values())
 
     def form(self, clusters: Sequence[str], workers: int, shards: int) -> None:
         self.create(clusters, workers, shards)
         self.join()
 
-    def create(self, clusters: Sequence[str], workers: int, shards: int, lease: int = 10) -> None:
+    def create(
+        self,
+        clusters: Sequence[str],
+        workers: int,
+        shards: int,
+        lease: int = 10,
+        selectors: bool = False,
+    ) -> None:
         """Returns once all the pods run. Their workers wait for `join`."""
         held: list[str] = []
         self.node.held = held
         say(f"Starting {len(clusters) * workers:,} pods")
         # With a node named from the start, no pod has to be bound.
-        spec = sharded(shards, maxWorkers=workers, template={"spec": {"nodeName": "node"}})
-        spec["tolerance"] = {"heartbeatTimeoutSeconds": lease}
+        pod = merge(TEMPLATE, {"spec": {"nodeName": "node"}})
+        spec = sharded(shards, maxWorkers=workers, tolerance={"heartbeatTimeoutSeconds": lease})
         for name in clusters:
-            self.stage.namespace.create("elasticclusters", manifest(name, **spec))
+            source = {"selector": selecting(name)} if selectors else {"template": pod}
+            self.stage.namespace.create("elasticclusters", manifest(name, **spec, **source))
+            for index in range(workers if selectors else 0):
+                metadata = {"name": f"{name}-{index}", "labels": {"app": name}}
+                self.stage.namespace.create("pods", pod | {"metadata": metadata})
             self.sizes[name] = workers, shards
         self.wait("the pods to run", lambda: len(held) == len(clusters) * workers)
 
-    def join(self) -> None:
+    def join(self, a_second: float = BURST / BURST_SECONDS) -> None:
         joining = len(self.node.held or [])
         say(f"Starting {joining:,} workers")
-        seconds = BURST_SECONDS if joining <= BURST else joining / JOINS_A_SECOND
+        seconds = max(BURST_SECONDS, joining / a_second)
         self.node.release(max(seconds, len(self.sizes) / CLUSTERS_A_SECOND))
         self.settle()
 
@@ -74,7 +88,7 @@ class Fleet:
                 say(f"Waiting for {what}. Pods held: {len(self.node.held or [])}. {census[0]}")
             return probe()
 
-        return poll(what, checked, 120 + sum(workers for workers, _ in self.sizes.values()) / 10)
+        return poll(what, checked, 120 + self.workers() / 10)
 
     def check(self) -> None:
         self.node.check()
@@ -125,7 +139,7 @@ def crewed(stage: Stage) -> Iterator[Fleet]:
     ca.write_text(stage.operator.ca())
     tokens.mkdir()
     with (
-        closing(Swarm(stage.operator.url, ca)) as swarm,
+        closing(Swarm(example("swarm", stage.binary), stage.operator.url, ca)) as swarm,
         closing(Node(stage.namespace, swarm, tokens)) as node,
     ):
         yield Fleet(stage, swarm, node)

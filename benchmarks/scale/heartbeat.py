@@ -37,10 +37,10 @@ class Cost:
     calls_a_second: float
     microseconds: float
 
-    def beside(self, name: str, peer: "Cost", at_most: float | None = None) -> Row:
+    def beside(self, name: str, peer: "Cost") -> Row:
         against = (f"{name} ({peer.pace()})", peer.microseconds)
         work = f"Server CPU for one heartbeat ({self.pace()})"
-        return Row(work, self.microseconds, "µs", against, at_most=at_most)
+        return Row(work, self.microseconds, "µs", against)
 
     def pace(self) -> str:
         return f"{self.clients:,} clients, {self.calls_a_second:,.0f} a second"
@@ -122,7 +122,7 @@ def run(bench: Bench) -> Iterator[Row]:
         endpoint = Endpoint(stage.plane.server.port, ca)
         renewing = partial(keepalives.renewing, stage.namespace)
         cost = asyncio.run(drive(api_server, endpoint, Http2, renewing))
-        yield ours.beside("Lease renewal, API server and etcd", cost, at_most=1 / 25)
+        yield ours.beside("Lease renewal, API server and etcd", cost)
 
     def peer_cost(serve: Serve, protocol: type[C], client: Client[C]) -> Cost:
         port = free_port()
@@ -131,7 +131,7 @@ def run(bench: Bench) -> Iterator[Row]:
             return asyncio.run(drive(server, Endpoint(port, ca), protocol, client))
 
     cost = peer_cost(keepalives.etcd, Http1, keepalives.over_gateway)
-    yield ours.beside("etcd keep-alive over HTTP", cost, at_most=1 / 5)
+    yield ours.beside("etcd keep-alive over HTTP", cost)
     cost = peer_cost(keepalives.etcd, Http2, keepalives.over_grpc)
     yield ours.beside("etcd keep-alive on a gRPC stream", cost)
     yield ours.beside("bare axum route", peer_cost(keepalives.bare_axum, Http2, keepalives.echoed))

@@ -77,7 +77,8 @@ class Node:
     def _see(self, metadata: dict[str, Any]) -> None:
         pod = metadata["name"]
         if pod not in self._clusters:
-            self._clusters[pod] = metadata["labels"]["elasticcluster.dev/cluster"]
+            labels = metadata["labels"]
+            self._clusters[pod] = labels.get("elasticcluster.dev/cluster") or labels["app"]
             self._submit(self._start, pod, str(FIRST_ADDRESS + len(self._clusters)))
         if "deletionTimestamp" in metadata and pod not in self._terminating:
             with self._lock:

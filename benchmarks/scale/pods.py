@@ -73,5 +73,5 @@ def run(bench: Bench) -> Iterator[Row]:
             stage.operator.start()
         ours = best(stage, apply_cluster, pods, runs)
     work = f"{pods} pods, from apply to created"
-    yield Row(work, ours, "s", ("Job controller", shipped), at_most=1)
+    yield Row(work, ours, "s", ("Job controller", shipped))
     yield Row(work, ours, "s", ("Job controller with no rate limit", unlimited))

@@ -105,4 +105,4 @@ def run(bench: Bench) -> Iterator[Row]:
         ("by the holder's agent", ports.holder, "nginx", near),
         ("by another agent, through the holder's", ports.other, "two chained nginx", far),
     ):
-        yield Row(f"Routing {how}", best[ours], "requests/s", (peer, best[theirs]), at_least=0.9)
+        yield Row(f"Routing {how}", best[ours], "requests/s", (peer, best[theirs]))

@@ -21,6 +21,19 @@ class Stage:
     operator: Operator
     # Where the clusters go.
     namespace: Namespace
+    binary: Path
+
+    def add_replica(self) -> Replica:
+        replica: Replica = self.operator.start(binary=self.binary)
+        # From these pods the leader learns which other replicas to tell the workers of.
+        labels = {"app.kubernetes.io/name": "elastic-cluster"}
+        Pod.create(self.operator.home, replica.name, labels).start(replica.address)
+        return replica
+
+    def remove_replica(self, replica: Replica) -> None:
+        """As a Deployment does. It returns once the replica has exited."""
+        Pod(self.operator.home, replica.name).delete()
+        replica.terminate()
 
     def leader(self) -> Replica:
         leader: Replica
@@ -46,9 +59,7 @@ def staged(bench: Bench, name: str, replicas: int = 2) -> Iterator[Stage]:
         plane.start()
         operator = Operator(Namespace(plane), directory)
         stack.callback(operator.stop)
+        stage = Stage(directory, plane, operator, Namespace(plane), bench.binary)
         for _ in range(replicas):
-            replica = operator.start()
-            # From these pods the leader learns which other replicas to tell the workers of.
-            labels = {"app.kubernetes.io/name": "elastic-cluster"}
-            Pod.create(operator.home, replica.name, labels).start(replica.address)
-        yield Stage(directory, plane, operator, Namespace(plane))
+            stage.add_replica()
+        yield stage

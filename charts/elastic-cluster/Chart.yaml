@@ -2,7 +2,7 @@ apiVersion: v2
 name: elastic-cluster
 description: Gives a changing group of pods ranks, shards and a line of succession
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.33.0-0"
 keywords: [operator, sharding, elastic-training, leader-election]

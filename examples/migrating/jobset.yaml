@@ -1,4 +1,4 @@
-# What before/jobset.yaml becomes: see docs/migrating.md. The command is unchanged.
+# What before/jobset.yaml becomes: see docs/tasks/move-from-kubeflow.md. The command is unchanged.
 apiVersion: elasticcluster.dev/v1
 kind: ElasticCluster
 metadata:

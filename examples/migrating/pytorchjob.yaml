@@ -1,4 +1,4 @@
-# What before/pytorchjob.yaml becomes: see docs/migrating.md. The template is unchanged.
+# What before/pytorchjob.yaml becomes: see docs/tasks/move-from-kubeflow.md. The template is unchanged.
 #
 # Name an image that has the packages of ../training/training.yaml, and train.py and check.py in its working directory.
 apiVersion: elasticcluster.dev/v1

@@ -1,4 +1,4 @@
-# What before/statefulset.yaml becomes: see docs/migrating.md. The template and the claims are unchanged.
+# What before/statefulset.yaml becomes: see docs/tasks/move-from-a-statefulset.md. The template and the claims are unchanged.
 apiVersion: elasticcluster.dev/v1
 kind: ElasticCluster
 metadata:

@@ -6,6 +6,7 @@ SIGTERM needs no handler: SQLite's journal travels too, and undoes a write that 
 import os
 import sqlite3
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import elastic_cluster as ec
@@ -56,8 +57,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if body:
             self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # The caller has gone.
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_request(self, *_: object) -> None:
         pass

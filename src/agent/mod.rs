@@ -9,6 +9,7 @@
 mod check;
 mod local_api;
 mod modes;
+mod notices;
 mod probe;
 pub(crate) mod process;
 mod python;
@@ -16,7 +17,7 @@ mod routing;
 mod run;
 mod scratch;
 mod session;
-mod state;
+pub(crate) mod state;
 mod workload;
 
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -24,6 +24,7 @@ use super::{
     Agent, Change, Client, Connection, Reply, Session, Supervision, Workload,
     check::{Check, Verdict},
     local_api,
+    notices::ShardNotices,
     process::{CheckpointPaths, Environment, Ports},
     routing,
     scratch::Scratch,
@@ -43,7 +44,7 @@ pub struct Options {
     /// A label for this worker that others can read. May be repeated
     #[arg(long = "attribute", env = "EC_ATTRIBUTES", value_name = "NAME=VALUE", value_delimiter = ',', value_parser = attribute)]
     pub attributes: Vec<(String, String)>,
-    /// A writable directory for checkpoint files [default: the system's temporary directory]
+    /// A writable directory for checkpoint files [default: that of --url-file, or else the temporary directory]
     #[arg(long, env = "EC_WORK_DIR")]
     pub work_dir: Option<PathBuf>,
     /// A writable directory for the state directory, its versions and the copies of others [default: the work directory]
@@ -225,10 +226,11 @@ async fn work(
     let mut calls = FuturesUnordered::new();
     let reader = &LeaseReader::default();
     let mut reads = FuturesUnordered::new();
-    let mut refusals = RefusalLog::default();
+    let (mut refusals, mut notices) = (RefusalLog::default(), ShardNotices::default());
     loop {
         let now = Instant::now();
         let (call, deadline, exit_code) = agent.with(|session| {
+            notices.follow(session, now);
             workload.preload(session, now);
             let next_version = state.of_shards.follow(session, now);
             let next_start = supervision.supervise(session, &mut workload, now)?;

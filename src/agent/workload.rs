@@ -7,19 +7,21 @@ use std::{
 };
 
 use futures::future::OptionFuture;
-use serde_json::json;
 use tokio::time::sleep_until;
 use tracing::warn;
 
 use super::{
     Change, Part, Session, Workload,
     check::{Check, Verdict},
-    process::{self, CheckpointFiles, CpuTimes, Environment, Label, Launch, ProcessId, Processes, Variables},
+    process::{self, CheckpointFiles, CpuTimes, Environment, Launch, ProcessId, Processes, Variables},
     python::{self, launcher, preload::Preload, torchrun},
 };
-use crate::protocol::{
-    Assignment, Checkpoint, CheckpointTrouble, FailureReason, Mode, Output, ProcessFailure, Readiness, Revision,
-    ShardId, ShardRef,
+use crate::{
+    logs::Label,
+    protocol::{
+        Assignment, Checkpoint, CheckpointTrouble, FailureReason, Mode, Output, ProcessFailure, Readiness, Revision,
+        ShardId, ShardRef,
+    },
 };
 
 /// How often, and for how long after their start, the ranks' processes are searched for a launcher.
@@ -227,7 +229,7 @@ impl Workload for Commands {
                     self.search = Some(Search { assignment: assignment.clone(), next: now, until: now + SEARCH.1 });
                 }
             }
-            Part::Shard { shard, token, checkpoint, name, env } => {
+            Part::Shard { shard, token, checkpoint, is_oversized, name, env } => {
                 own.extend(env.iter().map(|it| (it.name.clone(), it.value.clone())));
                 variables.extend([
                     ("EC_SHARD", shard.to_string()),
@@ -239,7 +241,7 @@ impl Workload for Commands {
                     ("EC_SHARD_TOKEN", token.to_string()),
                     ("EC_CHECKPOINT_FILE", self.files.path(shard).display().to_string()),
                 ]);
-                filled = self.files.fill(shard, checkpoint.as_ref());
+                filled = self.files.fill(shard, checkpoint.as_ref(), is_oversized);
             }
         }
         let checkpoint_file = shard.map(|it| self.files.path(it));
@@ -290,12 +292,12 @@ impl Spawner {
 }
 
 fn label(part: &Part, assignment: &Assignment) -> Option<Label> {
-    let (name, value) = match part {
+    let label = match part {
         Part::Worker => return None,
-        Part::Rank { rank, local_rank } => ("rank", json!(rank * assignment.process.per_worker + local_rank)),
-        Part::Shard { shard, name, .. } => ("shard", json!(ShardRef::of(*shard, name.as_ref()))),
+        Part::Rank { rank, local_rank } => Label::Rank(rank * assignment.process.per_worker + local_rank),
+        Part::Shard { shard, name, .. } => Label::Shard(ShardRef::of(*shard, name.as_ref())),
     };
-    (assignment.process.output == Output::Labelled).then(|| Label { name: name.into(), value })
+    (assignment.process.output == Output::Labelled).then_some(label)
 }
 
 fn launch(command: &[String], variables: Variables, assignment: &Assignment) -> Launch {

@@ -1,8 +1,12 @@
 //! The command line.
 
+mod backup;
 mod change;
+mod checkpoint;
+mod completion;
 mod install;
 mod logging;
+mod logs;
 mod request;
 mod show;
 mod target;
@@ -10,6 +14,7 @@ mod text;
 mod ui;
 
 use std::{
+    ffi::OsString,
     io::{self, ErrorKind, Write},
     path::PathBuf,
     process::ExitCode,
@@ -47,10 +52,14 @@ enum Command {
     Crd { definition: Definition },
     #[command(hide = true)]
     Guard,
+    #[command(hide = true)]
+    Complete { words: Vec<OsString> },
 }
 
 #[derive(clap::Subcommand)]
 enum ForPeople {
+    /// List the clusters, and how each is doing
+    List(show::ListOptions),
     /// Show what a cluster is doing, and what it is waiting for
     Status {
         #[command(flatten)]
@@ -62,6 +71,8 @@ enum ForPeople {
     Shards(show::Options),
     /// List a cluster's rescales, failures and changes of coordinator
     Events(show::Options),
+    /// Print the output of a cluster's workers, or of one shard, rank or worker
+    Logs(logs::Options),
     /// Serve a live page of a cluster on this machine
     Ui(ui::Options),
     /// Start a cluster's work afresh, also after it has failed or finished
@@ -99,6 +110,13 @@ enum ForPeople {
     Suspend(request::Options),
     /// Start a suspended cluster again
     Resume(request::Options),
+    /// Read, set or reset a shard's checkpoint
+    #[command(subcommand)]
+    Checkpoint(checkpoint::Command),
+    /// Print a cluster's resource, checkpoints and global state, as one file
+    Backup(target::Address),
+    /// Make a cluster from a backup
+    Restore(backup::RestoreOptions),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -142,13 +160,8 @@ fn execute(command: Command) -> Result<i32> {
             Runtime::new()?.block_on(kubernetes::run(options))?;
         }
         Command::ForPeople(command) => Runtime::new()?.block_on(command.run())?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "elastic-cluster", &mut script);
-            // For bash, clap_complete spells a hyphen in the program's name in two ways, and so finds no subcommand.
-            let script = String::from_utf8(script)?.replace("elastic__subcmd__cluster", "elastic__cluster");
-            io::stdout().write_all(script.as_bytes())?;
-        }
+        Command::Completions { shell } => completion::script(shell, Command::command())?,
+        Command::Complete { words } => Runtime::new()?.block_on(completion::for_kubectl(words, Command::command()))?,
         Command::Install { directory } => install::run(&directory)?,
         Command::Crd { definition } => {
             let definition = match definition {
@@ -165,9 +178,14 @@ fn execute(command: Command) -> Result<i32> {
 impl ForPeople {
     async fn run(self) -> Result<()> {
         match self {
+            Self::List(options) => show::list(options).await,
+            Self::Backup(address) => backup::backup(address).await,
+            Self::Restore(options) => backup::restore(options).await,
             Self::Status { options, operator } => show::status(options, operator).await,
             Self::Shards(options) => show::shards(options).await,
             Self::Events(options) => show::events(options).await,
+            Self::Logs(options) => logs::run(options).await,
+            Self::Checkpoint(command) => command.run().await,
             Self::Ui(options) => ui::run(options).await,
             Self::Restart { options, wait } => change::restart(options, wait).await,
             Self::Promote { options, worker } => change::promote(options, worker.map(Into::into)).await,
@@ -176,5 +194,15 @@ impl ForPeople {
             Self::Suspend(options) => change::suspend(options).await,
             Self::Resume(options) => change::resume(options).await,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed() {
+        Command::command().debug_assert();
     }
 }

@@ -27,7 +27,7 @@ pub(super) const NOT_OBSERVED: &str = "waiting for the operator";
 #[derive(clap::Args)]
 pub(super) struct Options {
     #[command(flatten)]
-    address: Address,
+    pub address: Address,
     /// How long to wait for the result [default: 120; for restart without --wait, 30]
     #[arg(long, value_name = "SECONDS")]
     timeout_seconds: Option<u32>,
@@ -41,7 +41,7 @@ pub(super) enum Stage<T = String> {
 }
 
 pub(super) struct ChangeRequest {
-    target: Target,
+    pub target: Target,
     asked: bool,
     /// What is looked at beside the resource. A ledger can be large.
     extras: Extras<'static>,
@@ -70,7 +70,7 @@ impl ChangeRequest {
 
     /// How things stand before anything is asked for.
     pub async fn look(&mut self) -> Result<Overview> {
-        self.wait(self.extras, |overview| Ok(Stage::Done(overview)), "nothing was asked for").await
+        self.wait(overview(self.extras), |overview| Ok(Stage::Done(overview)), "nothing was asked for").await
     }
 
     pub async fn ask(&mut self, change: Change) -> Result<()> {
@@ -97,7 +97,7 @@ impl ChangeRequest {
                 None => bail!("another request has replaced this one, which may or may not have been carried out"),
             }
         };
-        let result = self.wait(Extras::default(), stage, "the request is withdrawn").await;
+        let result = self.wait(overview(Extras::default()), stage, "the request is withdrawn").await;
         if ours && let Err(error) = self.target.change(Change::Withdraw).await {
             text::note(format!("the annotation {DIRECTIVE_ANNOTATION} could not be removed: {error:#}"));
         }
@@ -111,24 +111,24 @@ impl ChangeRequest {
                 waiting => waiting,
             })
         };
-        let result = self.wait(self.extras, named, "the request still stands").await?;
+        let result = self.wait(overview(self.extras), named, "the request still stands").await?;
         Ok(writeln!(std::io::stdout(), "{}", text::plain(result))?)
     }
 
     /// `after` says what becomes of the request if the wait ends early.
-    async fn wait<T>(
+    pub async fn wait<Seen, T>(
         &mut self,
-        extras: Extras<'_>,
-        mut stage: impl FnMut(Overview) -> Result<Stage<T>>,
+        look: impl AsyncFn(&Target) -> Result<Seen>,
+        mut stage: impl FnMut(Seen) -> Result<Stage<T>>,
         after: &str,
     ) -> Result<T> {
         let (mut last, mut noted) = (None::<String>, None);
         let looking = async {
             let mut seen = Instant::now();
             loop {
-                let stage = match self.target.overview(extras).await.inspect(|_| seen = Instant::now()) {
+                let stage = match look(&self.target).await.inspect(|_| seen = Instant::now()) {
                     Err(error) if self.asked && seen.elapsed() < OUTAGE => Stage::Waiting(format!("{error:#}")),
-                    overview => stage(overview.with_context(|| after.to_owned())?)?,
+                    seen => stage(seen.with_context(|| after.to_owned())?)?,
                 };
                 let waiting = match stage {
                     Stage::Done(it) => return Ok(it),
@@ -149,4 +149,8 @@ impl ChangeRequest {
         }
         bail!("timed out: {}; {after}", last.as_deref().unwrap_or("no answer has come"))
     }
+}
+
+fn overview(extras: Extras<'static>) -> impl AsyncFn(&Target) -> Result<Overview> {
+    async move |target| target.overview(extras).await
 }

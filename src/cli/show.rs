@@ -1,4 +1,4 @@
-//! The commands that only look: `status`, `shards` and `events`.
+//! The commands that only look: `list`, `status`, `shards` and `events`.
 
 use std::{
     collections::HashSet,
@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use super::{
-    target::{Address, Operator},
+    target::{Address, Operator, Place},
     text,
 };
 use crate::{kubernetes::Extras, overview::Overview};
@@ -31,14 +31,40 @@ pub(super) struct Options {
     watch: bool,
 }
 
+#[derive(clap::Args)]
+pub(super) struct ListOptions {
+    #[command(flatten)]
+    place: Place,
+    /// List those of every namespace
+    #[arg(short = 'A', long, conflicts_with_all = ["local", "namespace"])]
+    all_namespaces: bool,
+    /// Print data for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub(super) enum Format {
     Json,
     Yaml,
 }
 
+pub(super) async fn list(ListOptions { place, all_namespaces, output }: ListOptions) -> Result<()> {
+    let clusters = place.list(all_namespaces).await?;
+    if clusters.is_empty() && output.is_none() {
+        text::note("there are no clusters here");
+        return Ok(());
+    }
+    print(output, &clusters, || text::clusters(&clusters))
+}
+
+pub(super) fn print(format: Option<Format>, data: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
+    Screen { format, watch: false, redraws: false }.show(data, for_people)
+}
+
 pub(super) async fn status(options: Options, operator: Operator) -> Result<()> {
-    let extras = Extras { ledger: true, events: options.output.is_some(), vitals: Some(&operator.operator_namespace) };
+    let extras =
+        Extras { ledger: true, events: options.output.is_some(), vitals: Some(operator.operator_namespace.as_deref()) };
     let (screen, mut shown) = (options.screen(), None);
     let show = |overview: Overview| {
         // The time alone is no change, but on a terminal ages should go on counting.
@@ -56,8 +82,8 @@ pub(super) async fn shards(options: Options) -> Result<()> {
             bail!("{} has no shards", overview.name);
         } else if !overview.has_ledger {
             ensure!(shown.is_some(), "the shards are in the ledger, which could not be read");
-        } else if shown.replace(overview.shards.clone()) != shown {
-            screen.show(&overview.shards, || text::shards(&overview.shards))?;
+        } else if shown.replace(overview.shards.clone()) != shown || screen.redraws {
+            screen.show(&overview.shards, || text::shards(&overview.shards, overview.time))?;
         }
         Ok(())
     };

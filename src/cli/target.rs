@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use crate::{
+    engine::Record,
     kubernetes::{self, Extras},
     local,
+    logs::{Lines, Source},
     overview::Overview,
     resource::{Change, is_kubernetes_name},
 };
@@ -15,22 +18,28 @@ use crate::{
 pub(super) struct Address {
     /// The name of the ElasticCluster
     #[arg(value_parser = name)]
-    name: String,
+    pub name: String,
     #[command(flatten)]
-    access: kubernetes::Access,
-    /// Talk to a running `elastic-cluster local`, found through its state directory
+    place: Place,
+}
+
+/// A namespace, or a state directory.
+#[derive(clap::Args)]
+pub(super) struct Place {
+    #[command(flatten)]
+    pub access: kubernetes::Access,
+    /// Use `elastic-cluster local`, found through its state directory
     #[arg(long, value_name = "STATE_DIR", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = local::STATE_DIR, conflicts_with = "Access")]
-    local: Option<PathBuf>,
+    pub local: Option<PathBuf>,
 }
 
 /// For the commands that show load.
 #[derive(clap::Args)]
 pub(super) struct Operator {
-    /// The operator's namespace, where load and progress are asked for
-    #[arg(long, value_name = "NAMESPACE", default_value = "elastic-cluster", value_parser = name)]
-    #[arg(conflicts_with = "local")]
-    pub operator_namespace: String,
+    /// The operator's namespace, where load and progress are asked for [default: as the ledger says]
+    #[arg(long, value_name = "NAMESPACE", value_parser = name, conflicts_with = "local")]
+    pub operator_namespace: Option<String>,
 }
 
 pub(super) enum Target {
@@ -40,9 +49,22 @@ pub(super) enum Target {
 
 impl Address {
     pub async fn connect(self) -> Result<Target> {
+        self.place.connect(self.name).await
+    }
+}
+
+impl Place {
+    pub async fn list(self, all_namespaces: bool) -> Result<Vec<Overview>> {
+        match self.local {
+            Some(state_dir) => local::Remote::list(&state_dir).await,
+            None => self.access.list(all_namespaces).await,
+        }
+    }
+
+    pub async fn connect(self, name: String) -> Result<Target> {
         Ok(match self.local {
-            Some(state_dir) => Target::Local(local::Remote::new(&state_dir, &self.name)?),
-            None => Target::Kubernetes(kubernetes::Remote::connect(self.access, self.name).await?),
+            Some(state_dir) => Target::Local(local::Remote::new(&state_dir, &name)?),
+            None => Target::Kubernetes(kubernetes::Remote::connect(self.access, name).await?),
         })
     }
 }
@@ -52,6 +74,29 @@ impl Target {
         match self {
             Self::Kubernetes(remote) => remote.overview(extras).await,
             Self::Local(remote) => remote.ask(None).await,
+        }
+    }
+
+    /// The ledger. Under `local` it needs no run.
+    pub async fn record(&self) -> Result<Record> {
+        match self {
+            Self::Kubernetes(remote) => remote.record(&remote.cluster().await?).await?.context("it has no ledger yet"),
+            Self::Local(remote) => remote.state.record(),
+        }
+    }
+
+    pub async fn log_sources(&self, container: Option<&str>) -> Result<Vec<Source>> {
+        match self {
+            Self::Kubernetes(remote) => remote.log_sources(container).await,
+            Self::Local(remote) => remote.state.log_sources(),
+        }
+    }
+
+    /// It may begin earlier than `since`. Only a container that has been restarted has a `previous` run.
+    pub async fn log(&self, source: &Source, since: Option<Timestamp>, previous: bool, follow: bool) -> Result<Lines> {
+        match self {
+            Self::Kubernetes(remote) => remote.log(source, since, previous, follow).await,
+            Self::Local(remote) => remote.state.log(&source.pod, follow),
         }
     }
 

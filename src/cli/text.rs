@@ -19,15 +19,34 @@ const BAD: Style = AnsiColor::Red.on_default();
 const BOLD: Style = Style::new().bold();
 const RESCALES: usize = 5;
 
-pub(super) fn status(overview: &Overview) -> String {
-    let Overview { name, namespace, mode, status, time, .. } = overview;
+pub(super) fn clusters(clusters: &[Overview]) -> String {
+    table(["NAMESPACE", "NAME", "MODE", "WORKERS", "SHARDS", "FAILURES", "STATUS"], clusters, |it| {
+        let ClusterStatus { world_size, shards, failures, .. } = &it.status;
+        [
+            plain(&it.namespace),
+            plain(&it.name),
+            format!("{:?}", it.mode),
+            if it.has_template { format!("{world_size}/{}", it.wanted_workers) } else { world_size.to_string() },
+            cell(shards.map(|it| format!("{}/{}", it.active, it.count))),
+            failures.total.to_string(),
+            headline(it),
+        ]
+    })
+}
+
+fn headline(Overview { status, headline, .. }: &Overview) -> String {
     let style = match status.phase {
         _ if status.holds("Stalled") => BAD,
         Phase::Running | Phase::Succeeded if !status.holds("Reconciling") => GOOD,
         _ => BUSY,
     };
+    paint(style, headline)
+}
+
+pub(super) fn status(overview: &Overview) -> String {
+    let Overview { name, namespace, mode, status, time, .. } = overview;
     let title = paint(BOLD, format!("{namespace}/{name}"));
-    let mut sections = vec![format!("{title} ({mode:?})\n{}\n", paint(style, &overview.headline)), facts(overview)];
+    let mut sections = vec![format!("{title} ({mode:?})\n{}\n", headline(overview)), facts(overview)];
     sections.extend((!overview.workers.is_empty()).then(|| workers(overview)));
     let recent = &status.rescales[status.rescales.len().saturating_sub(RESCALES)..];
     let rescale = |Rescale { epoch, kind, from, to, reason, time: then, .. }: &Rescale| {
@@ -117,9 +136,25 @@ fn workers(overview: &Overview) -> String {
     }
 }
 
-pub(super) fn shards(shards: &[RosterShard]) -> String {
+pub(super) fn shards(shards: &[RosterShard], now: Timestamp) -> String {
+    let ago = |then| format!("{} ago", age(then, now));
     table(
-        ["SHARD", "NAME", "STATE", "WORKER", "POD", "MOVING TO", "STANDBY", "TOKEN", "CHECKPOINT", "FAILED ATTEMPTS"],
+        [
+            "SHARD",
+            "NAME",
+            "STATE",
+            "WORKER",
+            "POD",
+            "MOVING TO",
+            "STANDBY",
+            "TOKEN",
+            "CHECKPOINT",
+            "SAVED",
+            "RESTARTS",
+            "FAILED ATTEMPTS",
+            "LAST MOVE",
+            "LAST FAILURE",
+        ],
         shards,
         |it| {
             let style = match it.state {
@@ -137,7 +172,11 @@ pub(super) fn shards(shards: &[RosterShard]) -> String {
                 cell(it.standby.as_ref()),
                 cell(it.token),
                 cell(it.checkpoint_bytes.map(|bytes| format!("{bytes}B"))),
+                cell(it.checkpoint_time.map(ago)),
+                cell(Some(it.restarts).filter(|it| *it > 0)),
                 cell(Some(it.attempts).filter(|it| *it > 0)),
+                cell(it.last_move.as_ref().map(|it| format!("{}, from {}", ago(it.time), it.from))),
+                cell(it.last_failure.as_ref().map(|it| format!("{}, {}", ago(it.time), it.message))),
             ]
         },
     )

@@ -25,7 +25,7 @@ pub(super) async fn run(Options { address, operator, port }: Options) -> Result<
     let source = Arc::new((target, operator.operator_namespace));
     let (path, routes) = page::router(move || {
         let source = source.clone();
-        async move { source.0.overview(Extras { ledger: true, events: true, vitals: Some(&source.1) }).await }
+        async move { source.0.overview(Extras { ledger: true, events: true, vitals: Some(source.1.as_deref()) }).await }
     });
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.context("listening on loopback")?;
     println!("Until Ctrl-C, the live page of {name} is at http://{}{path}", listener.local_addr()?);

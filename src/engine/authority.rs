@@ -4,11 +4,15 @@ use std::time::{Duration, Instant};
 
 use crate::mutant::Mutant;
 
-/// Both limits count from when the leader sent its last successful write of the Lease.
+/// Both limits count from `renewed`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Authority {
     /// Since when the right to change things has been unbroken. Nobody is blamed for silence before that.
     pub since: Instant,
+    /// Since when the leader has kept up with its calls. Nor is anybody blamed for silence before that.
+    pub caught_up: Instant,
+    /// When the leader sent its last successful write of the Lease. Any later leader's authority begins after that.
+    pub renewed: Instant,
     /// Until then no other replica can have taken over.
     pub change_until: Instant,
     /// Until then the grants that exist may be renewed, since a successor waits that long for a silent worker.
@@ -27,6 +31,8 @@ impl Authority {
         let forever = now + Duration::from_secs(100 * 365 * 86_400);
         Self {
             since: now,
+            caught_up: now,
+            renewed: now,
             change_until: forever,
             renew_until: forever,
             longest_lease: Duration::MAX,

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// From so many workers on, it pays to hold their heartbeats for longer.
-const CROWD: usize = 1_000;
+pub const CROWD: usize = 1_000;
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 
 /// A heartbeat that waits for its answer.
@@ -163,7 +163,8 @@ impl Engine {
         now: Instant,
     ) -> Result<Revision, Problem> {
         let caller = self.caller(pod, &request.run_id, now)?;
-        self.workload.shards_mut().ok_or_else(|| shards::no_such(shard))?.store_checkpoint(caller, shard, request)?;
+        let shards = self.workload.shards_mut().ok_or_else(|| shards::no_such(shard))?;
+        shards.store_checkpoint(caller, shard, request, &self.tick)?;
         Ok(self.tick.promise())
     }
 

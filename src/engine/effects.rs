@@ -21,6 +21,9 @@ impl Engine {
         let charged = report.clone().filter(|report| !cluster.members.is_excused(id, report, &cluster.pods));
         let charged = charged.map(|report| failure(member.worker.clone(), report, tick));
         let stops = self.workload.ranks_mut().is_some_and(|it| it.stop_without(id, charged.as_ref(), cluster, tick));
+        if let Some((shards, failure)) = self.workload.shards_mut().zip(charged.as_ref()) {
+            shards.note_failure(id, &Failure { shard: None, ..failure.clone() });
+        }
         match charged {
             Some(failure) if stops => self.failures.note_lost(&failure.worker, &cluster.settings),
             Some(failure) => {
@@ -51,6 +54,7 @@ impl Engine {
         let Self { cluster, tick, .. } = self;
         let (member, on_trial) = (&cluster.members[&id], self.rollout.is_on_trial(id, cluster));
         if let Some((shards, shard)) = self.workload.shards_mut().zip(failure.shard) {
+            shards.note_failure(id, &failure);
             shards.note_crash(shard, id, tick);
         }
         if let Some(ranks) = self.workload.ranks_mut() {
@@ -66,6 +70,9 @@ impl Engine {
     pub(super) fn conclude(&mut self, Attempt { holder, failure }: Attempt) {
         let failure = failure.map(|report| self.describe(holder, report));
         let Self { cluster, workload, rollout, tick, .. } = self;
+        if let Some((shards, failure)) = workload.shards_mut().zip(failure.as_ref()) {
+            shards.note_failure(holder, failure);
+        }
         match (failure, rollout.is_on_trial(holder, cluster)) {
             (None, false) => {}
             (None, true) => rollout.note_success(),

@@ -11,6 +11,8 @@ mod effects;
 mod failures;
 #[cfg(test)]
 mod fixture;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod group;
 mod leases;
 mod ledger;
@@ -35,15 +37,15 @@ use std::{
 pub(crate) use self::authority::padded;
 pub use self::{
     authority::Authority,
-    calls::Poll,
+    calls::{CROWD, Poll},
     leases::LeaderTerm,
-    ledger::{DecodeError, Env, FORMAT_VERSION, MemberId, Outcome, Record},
+    ledger::{CheckpointReceipt, DecodeError, Env, FORMAT_VERSION, MemberId, Outcome, Record},
     pods::{Ending, Pod, PodOrders, PodSlot},
     recovery::{Loaded, Predecessor},
-    requests::{Directive, Receipt, Submission},
+    requests::{CheckpointRequest, Directive, Receipt, Submission},
     settings::*,
     shards::placement,
-    status::{Note, RosterShard, RosterWorker, ShardState, Status, Successor, Summary},
+    status::{LastFailure, LastMove, Note, RosterShard, RosterWorker, ShardState, Status, Successor, Summary},
 };
 use self::{
     cluster::Cluster,
@@ -93,6 +95,7 @@ pub struct Observation {
     /// Why new pods are not made, if the API server or a queue refuses them.
     pub refusal: Option<Note>,
     pub submission: Option<Submission>,
+    pub checkpoint: Option<CheckpointRequest>,
 }
 
 /// What may be told, now that a write has landed.
@@ -150,7 +153,8 @@ impl Engine {
         self.leases.follow_authority(authority, &mut self.tick);
     }
 
-    pub fn observe(&mut self, Observation { settings, pods, refusal, submission }: &Observation, now: Instant) {
+    pub fn observe(&mut self, observation: &Observation, now: Instant) {
+        let Observation { settings, pods, refusal, submission, checkpoint } = observation;
         let Self { cluster, tick, .. } = self;
         let mut settings = settings.clone();
         let needed = self.workload.workers_needed(&settings);
@@ -167,7 +171,7 @@ impl Engine {
         tick.set(&mut cluster.settings, settings);
         pods.iter().for_each(|pods| cluster.pods.observe(pods, tick));
         self.rollout.observe(refusal.clone(), tick);
-        self.requests.observe(submission.clone(), tick);
+        self.requests.observe(submission.clone(), checkpoint.clone(), tick);
     }
 
     /// Whether an input has left something for [`Self::advance`] to do.
@@ -235,6 +239,6 @@ impl Engine {
     }
 
     fn set_time(&mut self, now: Instant) {
-        (self.tick.now, self.tick.acting_since) = (now, self.authority.since);
+        (self.tick.now, self.tick.acting_since) = (now, self.authority.since.max(self.authority.caught_up));
     }
 }

@@ -34,6 +34,7 @@ impl Engine {
         self.rollout.follow_version(&self.cluster, &mut self.tick);
         self.depart_all(|it| it.cluster.members.follow_pods(&it.cluster.pods, &mut it.tick));
         self.follow_directive();
+        self.follow_checkpoint_request();
         self.judge_disconnects();
         self.judge_liveness();
         self.judge_late_grants();
@@ -76,6 +77,14 @@ impl Engine {
         }
     }
 
+    /// Also in a cluster that has failed, where the checkpoint may be the cause.
+    fn follow_checkpoint_request(&mut self) {
+        let Self { requests, workload, tick, .. } = self;
+        requests.follow_checkpoint(tick.revision(), |shard, checkpoint| {
+            workload.shards_mut().ok_or("the cluster has no shards")?.replace_checkpoint(shard, checkpoint, tick)
+        });
+    }
+
     fn carry_out(&mut self, directive: Directive) -> Result<(), String> {
         let Self { cluster, tick, .. } = self;
         let (members, finishing) = (&cluster.members, cluster.is_finishing());
@@ -108,7 +117,7 @@ impl Engine {
         match ranks.correct_presumption(failures.last(), &cluster.pods) {
             Some(Correction { actual, excused: true, counted }) => failures.excuse(&actual.worker, counted),
             Some(Correction { actual, counted: true, .. }) => {
-                let outcome = failures.amend_incident(actual, &cluster.settings, tick);
+                let outcome = failures.correct_incident(actual, &cluster.settings, tick);
                 self.end(outcome);
             }
             _ => {}
@@ -129,7 +138,7 @@ impl Engine {
                 process.stop_grace().max(process.failure_grace()) + cluster.settings.tolerance.heartbeat_timeout;
             cluster.members.overdue(orders, allowed, tick)
         });
-        self.cluster.members.mark_silent(&mut self.tick);
+        self.cluster.members.mark_silent(self.authority.since, &mut self.tick);
         self.cluster.members.end_leases(&self.leases, &self.cluster.settings, &mut self.tick);
         self.cluster.members.mark_unheard(&self.leases, &self.cluster.settings, &mut self.tick);
     }
@@ -296,6 +305,9 @@ impl Engine {
             role.place(cluster, tick);
             workload.shards_mut().into_iter().for_each(|shards| shards.schedule(cluster, rollout, tick));
         }
-        workload.shards_mut().into_iter().for_each(|shards| shards.choose_standbys(cluster, tick));
+        if let Some(shards) = workload.shards_mut() {
+            shards.choose_standbys(cluster, tick);
+            shards.trim_history(&cluster.members);
+        }
     }
 }

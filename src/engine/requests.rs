@@ -1,13 +1,13 @@
-//! What a person asks for once: a restart, or a directive, which is carried out or refused and gets a receipt.
+//! What a person asks for once: a restart, a directive or a new checkpoint. The last two get a receipt.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Members, Settings, Tick,
-    ledger::{Ledger, Member},
+    ledger::{CheckpointReceipt, Ledger, Member},
 };
-use crate::protocol::{ShardRef, WorkerName, limits};
+use crate::protocol::{Checkpoint, Revision, ShardRef, WorkerName, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase", deny_unknown_fields)]
@@ -35,6 +35,16 @@ pub struct Submission {
     pub pod: Option<String>,
 }
 
+/// Asks that a shard start again from another checkpoint, or from none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckpointRequest {
+    pub id: String,
+    /// That of the ledger as the person saw it. A request that is seen late must not undo a later one.
+    pub after: Revision,
+    pub shard: ShardRef,
+    pub checkpoint: Option<Checkpoint>,
+}
+
 impl Directive {
     pub fn worker(&self) -> Option<&WorkerName> {
         match self {
@@ -60,19 +70,39 @@ pub(super) struct Requests {
     submission: Option<Submission>,
     receipt: Option<Receipt>,
     restart: Option<String>,
+    checkpoint: Option<CheckpointRequest>,
+    checkpoint_receipt: Option<CheckpointReceipt>,
 }
 
 impl Requests {
     pub fn open(ledger: &Ledger) -> Self {
-        Self { submission: None, receipt: ledger.receipt.clone(), restart: ledger.restart.clone() }
+        let Ledger { receipt, restart, checkpoint_receipt, .. } = ledger.clone();
+        Self { submission: None, receipt, restart, checkpoint: None, checkpoint_receipt }
     }
 
     pub fn store(&self, ledger: &mut Ledger) {
         (ledger.receipt, ledger.restart) = (self.receipt.clone(), self.restart.clone());
+        ledger.checkpoint_receipt = self.checkpoint_receipt.clone();
     }
 
-    pub fn observe(&mut self, submission: Option<Submission>, tick: &mut Tick) {
+    pub fn observe(&mut self, submission: Option<Submission>, checkpoint: Option<CheckpointRequest>, tick: &mut Tick) {
         tick.set(&mut self.submission, submission);
+        tick.set(&mut self.checkpoint, checkpoint);
+    }
+
+    /// Has `replace` carry out the request for a checkpoint, unless that or a later one has been answered.
+    pub fn follow_checkpoint(
+        &mut self,
+        revision: Revision,
+        replace: impl FnOnce(&ShardRef, Option<Checkpoint>) -> Result<(), String>,
+    ) {
+        let is_new = |it: &&CheckpointRequest| {
+            self.checkpoint_receipt.as_ref().is_none_or(|last| last.id != it.id && last.revision <= it.after)
+        };
+        if let Some(CheckpointRequest { id, shard, checkpoint, .. }) = self.checkpoint.as_ref().filter(is_new) {
+            let refusal = replace(shard, checkpoint.clone()).err().as_deref().map(limits::clip);
+            self.checkpoint_receipt = Some(CheckpointReceipt { id: id.clone(), revision, refusal });
+        }
     }
 
     /// Whether the spec asks for a restart that has not been made.

@@ -11,7 +11,7 @@ use crate::protocol::{Event, Revision};
 
 pub(super) struct Tick {
     pub now: Instant,
-    /// Since when this leader's right to change things has been unbroken.
+    /// Since when this leader has had the right to change things, and has kept up with its calls.
     pub acting_since: Instant,
     /// One moment on both clocks.
     origin: (Instant, Timestamp),
@@ -53,7 +53,7 @@ impl Tick {
         self.reached(self.now + left)
     }
 
-    /// As [`Self::reached`], for a wait that somebody is blamed for: the operator's own outage does not count.
+    /// As [`Self::reached`], for a wait that somebody is blamed for: the operator's own outage or lag does not count.
     pub fn timed_out(&mut self, since: Instant, timeout: Duration) -> bool {
         self.reached(since.max(self.acting_since) + timeout)
     }

@@ -61,6 +61,11 @@ impl<W> Host<W> {
         waiter: W,
         now: Instant,
     ) -> Result<Held, Problem> {
+        if !self.is_taken_over() && !self.storing.is_closed() {
+            let lease_extension = self.extensions.give(&heartbeat, arrived, (&self.term, self.authority), now);
+            self.follow_leader(self.authority, self.leaders_workers);
+            return Err(Problem { lease_extension, ..not_open() });
+        }
         let Live { engine, waiters, .. } = self.live.as_mut().ok_or_else(not_open)?;
         let waited = if heartbeat.patient { now - arrived } else { Duration::ZERO };
         let poll = engine.handle_heartbeat(pod, heartbeat, now)?;

@@ -158,6 +158,8 @@ impl Election {
         });
         let authority = Authority {
             since: unbroken.map_or(now, |authority| authority.since),
+            caught_up: unbroken.map_or(now, |authority| authority.caught_up),
+            renewed: sent,
             change_until: sent + AUTHORITY,
             renew_until: sent + self.outage_tolerance.max(AUTHORITY),
             longest_lease: record.longest_lease,
@@ -175,6 +177,11 @@ impl Election {
             .iter_mut()
             .filter(|(identity, end)| **end > now && has_stopped(identity))
             .for_each(|(_, end)| *end = now);
+    }
+
+    /// Says that this replica was behind with its workers' calls at that time.
+    pub fn handle_lag(&mut self, at: Instant) {
+        self.leadership.iter_mut().for_each(|it| it.authority.caught_up = it.authority.caught_up.max(at));
     }
 
     fn may_claim(&self, now: Instant) -> bool {

@@ -5,6 +5,7 @@ mod calls;
 pub mod election;
 mod panics;
 mod store;
+mod takeover;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use self::{calls::Waiters, panics::Panics, store::Storing};
 pub use self::{
     calls::{Held, Pending},
     store::{OpenError, Step, WriteError},
+    takeover::{Extensions, TakeoverWait},
 };
 use crate::{
     engine::{Authority, Engine, LeaderTerm, Observation, PodOrders, Summary},
@@ -28,6 +30,7 @@ pub struct Host<W> {
     observation: Observation,
     /// When the last lease runs out that an earlier engine gave under this name.
     leases_end: Instant,
+    extensions: Extensions,
     live: Option<Live<W>>,
     /// Tells this engine's calls from an earlier one's.
     generation: u64,
@@ -52,14 +55,22 @@ pub struct Report {
 
 impl<W> Host<W> {
     /// `leases_end` is what [`Self::close`] returned for this leader's last cluster of the same name.
-    pub fn new(term: LeaderTerm, authority: Authority, observation: Observation, leases_end: Instant) -> Self {
+    /// `extensions` are those that the leader gave before it knew which clusters there are.
+    pub fn new(
+        term: LeaderTerm,
+        authority: Authority,
+        observation: Observation,
+        leases_end: Instant,
+        extensions: Extensions,
+    ) -> Self {
         let storing = Storing::new(term.since);
         Self {
             term,
-            authority,
+            authority: extensions.limit(authority),
             leaders_workers: 0,
             observation,
             leases_end,
+            extensions,
             live: None,
             generation: 0,
             storing,
@@ -69,6 +80,7 @@ impl<W> Host<W> {
 
     /// Takes in what holds for all of the leader's clusters.
     pub fn follow_leader(&mut self, authority: Authority, workers: usize) {
+        let authority = self.extensions.limit(authority);
         (self.authority, self.leaders_workers) = (authority, workers);
         self.live.iter_mut().for_each(|live| live.engine.follow_leader(authority, workers));
     }
@@ -103,6 +115,11 @@ impl<W> Host<W> {
         self.live.as_ref().map(|live| &live.engine).ok_or_else(not_open)
     }
 
+    /// Whether this leader's first write has landed, so that calls can be answered.
+    pub fn is_taken_over(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.engine.status().is_ok())
+    }
+
     /// Whether [`Self::poll`] has something to do sooner than it said.
     pub fn is_due(&self, now: Instant) -> bool {
         self.live.as_ref().is_some_and(|live| live.engine.is_dirty() || live.next_pass.is_some_and(|at| at <= now))
@@ -118,7 +135,7 @@ impl<W> Host<W> {
     pub fn close(&mut self) -> Instant {
         self.storing.close();
         self.retire_engine();
-        self.leases_end
+        self.extensions.end().into_iter().fold(self.leases_end, Instant::max)
     }
 
     fn retire_engine(&mut self) {

@@ -81,6 +81,10 @@ impl Storing {
         self.obstacle.as_ref()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.state == State::Closed
+    }
+
     pub fn close(&mut self) {
         (self.state, self.write) = (State::Closed, None);
     }

@@ -43,7 +43,10 @@ pub(super) async fn follow(
     let ClusterKey { namespace, name: label } = key(cluster);
     let (name, policy) = (name_for(&label), cluster.spec.disruption.clone().unwrap_or_default());
     let mut others = caches.budgets.state();
-    others.retain(|it| it.metadata.namespace.as_ref() == Some(&namespace));
+    // One that was made for another cluster selects that cluster's pods alone.
+    others.retain(|it| {
+        it.metadata.namespace.as_ref() == Some(&namespace) && cluster_of(it).is_none_or(|it| *it == label)
+    });
     let ours = others.iter().position(|it| cluster_of(it) == Some(&label)).map(|at| others.swap_remove(at));
     // The API server refuses to evict a pod that two budgets select.
     let is_needed = |_: &i32| {

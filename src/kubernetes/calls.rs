@@ -3,7 +3,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use axum::http::{Request, header::RETRY_AFTER};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::ready};
 use kube::{Api, Client, Config, Resource, core::Status, runtime::watcher};
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
@@ -95,11 +95,22 @@ pub(super) fn watch<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    try_watch(api, config).filter_map(|event| ready(event.ok()))
+}
+
+/// As [`watch`], but it also yields each failure, after the pause.
+pub(super) fn try_watch<K>(
+    api: Api<K>,
+    config: watcher::Config,
+) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
     let url = api.resource_url().to_owned();
-    watcher(api, config.timeout(WATCH_SECONDS)).filter_map(move |event| {
-        let event = event.inspect_err(|error| warn!("watching {url}: {error}")).ok();
+    watcher(api, config.timeout(WATCH_SECONDS)).then(move |event| {
+        let event = event.inspect_err(|error| warn!("watching {url}: {error}"));
         async move {
-            if event.is_none() {
+            if event.is_err() {
                 sleep(WATCH_RETRY).await;
             }
             event

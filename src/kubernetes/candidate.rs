@@ -22,10 +22,10 @@ use super::{
 use crate::{
     engine::Authority,
     host::election::{Claim, Election, LEASE, LeaseState, Renewers, Step},
-    server::Registry,
+    protocol::OperatorLease,
+    server::{Backlog, Registry},
 };
 
-const ADDRESS: &str = "elasticcluster.dev/address";
 const LONGEST_LEASE: &str = "elasticcluster.dev/longest-lease-seconds";
 const RENEWERS: &str = "elasticcluster.dev/renewers";
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
@@ -36,6 +36,7 @@ pub(super) struct Candidate {
     pub api: Api<Lease>,
     pub identity: String,
     pub ends: watch::Receiver<Ends>,
+    pub backlog: Backlog,
     pub namespace: String,
     pub address: SocketAddr,
     pub outage_tolerance: Duration,
@@ -64,6 +65,7 @@ impl Candidate {
             }
             failing = result.is_err();
 
+            self.backlog.last_behind(Instant::now()).into_iter().for_each(|at| election.handle_lag(at));
             let leadership = election.leadership();
             if term.take_if(|(since, _)| leadership.is_none_or(|it| it.term.since != *since)).is_some() {
                 warn!("no longer the leader");
@@ -79,8 +81,9 @@ impl Candidate {
                 authority.send_replace(leadership.authority);
             }
             let held = lease.as_ref().filter(|lease| record(lease).holder.is_some_and(|it| it != self.identity));
-            let leader =
-                held.and_then(|lease| lease.annotations().get(ADDRESS)?.parse().ok()).filter(|it| *it != self.address);
+            let leader = held
+                .and_then(|lease| lease.annotations().get(OperatorLease::ADDRESS)?.parse().ok())
+                .filter(|it| *it != self.address);
             if lease.as_ref().map(record) != before {
                 self.leader.send_replace(leader);
             }
@@ -133,7 +136,7 @@ impl Candidate {
     async fn write(&self, lease: Option<Lease>, claim: Claim) -> kube::Result<Lease> {
         let mut lease = lease.unwrap_or_default();
         lease.metadata.name = Some(NAME.into());
-        lease.annotations_mut().insert(ADDRESS.into(), self.address.to_string());
+        lease.annotations_mut().insert(OperatorLease::ADDRESS.into(), self.address.to_string());
         lease.annotations_mut().insert(LONGEST_LEASE.into(), claim.longest_lease.as_secs().to_string());
         let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
         if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {

@@ -4,6 +4,11 @@ use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
+use rustls::{
+    ServerConfig,
+    crypto::aws_lc_rs::{cipher_suite::TLS13_AES_128_GCM_SHA256, default_provider},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -38,11 +43,11 @@ pub(super) struct Certificates {
 }
 
 impl Certificates {
-    pub async fn load(source: Source) -> Result<Self> {
+    pub fn load(source: Source) -> Result<Self> {
         let current = source.bundle()?;
-        let server = RustlsConfig::from_pem(current.certificate.clone().into(), current.key.clone().into()).await;
+        let server = RustlsConfig::from_config(current.server().context("reading the certificate and its key")?);
         let ca = watch::Sender::new(current.ca.as_str().into());
-        Ok(Self { source, server: server.context("reading the certificate and its key")?, current, ca })
+        Ok(Self { source, server, current, ca })
     }
 
     /// A renewal that fails leaves the current certificate in use.
@@ -52,7 +57,7 @@ impl Certificates {
                 Source::Own { authority, .. } => authority.keep().await,
                 Source::Directory(_) => sleep(FILE_POLL).await,
             }
-            self.reload().await.unwrap_or_else(|error| warn!("renewing the certificate: {error:#}"));
+            self.reload().unwrap_or_else(|error| warn!("renewing the certificate: {error:#}"));
         }
     }
 
@@ -64,15 +69,32 @@ impl Certificates {
         }
     }
 
-    async fn reload(&mut self) -> Result<()> {
+    fn reload(&mut self) -> Result<()> {
         let new = self.source.bundle()?;
         if new != self.current {
-            self.server.reload_from_pem(new.certificate.clone().into(), new.key.clone().into()).await?;
+            self.server.reload_from_config(new.server()?);
             self.ca.send_replace(new.ca.as_str().into());
             self.current = new;
             info!("serving a new certificate");
         }
         Ok(())
+    }
+}
+
+impl Bundle {
+    /// A handshake must be cheap, since thousands can come at once.
+    fn server(&self) -> Result<Arc<ServerConfig>> {
+        let chain = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect::<Result<_, _>>()?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
+        let mut provider = default_provider();
+        // Processors have instructions for its hash.
+        provider.cipher_suites.sort_by_key(|suite| *suite != TLS13_AES_128_GCM_SHA256);
+        let builder = ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+        let mut server = builder.with_no_client_auth().with_single_cert(chain, key)?;
+        // No agent resumes a session.
+        (server.ignore_client_order, server.send_tls13_tickets) = (true, 0);
+        server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(server.into())
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use super::{
     caches::{Caches, ClusterRef, reference},
+    ledger_store::Takeovers,
     pod_template::AgentSource,
     reconciler::Memory,
     turns::Turns,
@@ -31,7 +32,9 @@ pub(super) struct Context {
     pub ca: watch::Receiver<Arc<str>>,
     pub observer: Queue,
     pub reconciler: Queue,
-    pub takeovers: Turns,
+    pub takeovers: Takeovers,
+    /// For the lists of selectors' pods.
+    pub lists: Turns,
     pub passes: Turns,
     pub entries: Mutex<HashMap<ClusterKey, Entry>>,
 }
@@ -76,9 +79,17 @@ impl Queue {
         self.push_at_each(key, futures::stream::iter([()]));
     }
 
+    pub fn push_all(&self, clusters: Vec<ClusterRef>) {
+        self.send(futures::stream::iter(clusters).boxed());
+    }
+
     pub fn push_at_each(&self, key: &ClusterKey, changes: impl Stream<Item = ()> + Send + 'static) {
         let reference = reference(key);
+        self.send(changes.map(move |()| reference.clone()).boxed());
+    }
+
+    fn send(&self, clusters: BoxStream<'static, ClusterRef>) {
         // The receiver lives as long as the controllers do.
-        let _ = self.0.unbounded_send(changes.map(move |()| reference.clone()).boxed());
+        let _ = self.0.unbounded_send(clusters);
     }
 }

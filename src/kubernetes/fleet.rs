@@ -9,9 +9,9 @@ use std::{
 use futures::{FutureExt, channel::oneshot, future::BoxFuture};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
-    Resource, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
-    core::Request,
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{Request, Status},
 };
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,7 +20,7 @@ use tracing::info;
 use super::{
     adoption::{adopt, orphan_of},
     caches::key,
-    calls::{CallError, send},
+    calls::{CallError, call, send},
     claims,
     context::Context,
     kueue::Seat,
@@ -31,7 +31,7 @@ use super::{
 use crate::{
     engine::{Note, PodOrders, PodSlot},
     protocol::PodUid,
-    resource::ElasticCluster,
+    resource::{CLUSTER_LABEL, ElasticCluster},
 };
 
 /// How many calls of each kind one cluster has under way.
@@ -202,7 +202,6 @@ impl Order {
         let client = context.impatient.clone();
         let namespace = cluster.namespace().unwrap_or_default();
         let pods = Request::new(Pod::url_path(&(), Some(&namespace)));
-        let mut claims = Vec::new();
         let request = match self {
             Self::End(name, deadline) => pods.patch(
                 name,
@@ -227,24 +226,31 @@ impl Order {
             Self::Create(slot) => {
                 let avoided = if orders.anywhere.contains(slot) { &BTreeSet::new() } else { &orders.avoid };
                 let pod = pod_template::pod(cluster, *slot, avoided, &context.agent);
-                claims = claims::of(cluster, &slot.worker(&cluster.name_any()));
                 let mut pod = pod.ok_or_else(|| self.failed("the template has no container to do the work"))?;
                 seats.get(slot).inspect(|seat| seat.apply(&mut pod));
                 let name = pod.name_any();
-                let namesake = context.caches.pods.get(&namespace, &name);
-                if namesake.is_some_and(|it| it.owner_references() != pod.owner_references()) {
-                    return Err(self.failed(format!("a pod named {name} exists, and is not this cluster's")));
-                }
                 info!(cluster = %key(cluster), "creating pod {namespace}/{name}");
-                pods.create(&PostParams::default(), serde_json::to_vec(&pod).map_err(|error| self.failed(error))?)
+                let claims = claims::of(cluster, &slot.worker(&cluster.name_any()));
+                let body = serde_json::to_vec(&pod).map_err(|error| self.failed(error))?;
+                let request = pods.create(&PostParams::default(), body).map_err(|error| self.failed(error))?;
+                let predecessor =
+                    PodSlot { serial: slot.serial.saturating_sub(1), ..*slot }.pod_name(&cluster.name_any());
+                let creation = async move {
+                    if !claims.is_empty() {
+                        // A worker with volumes has one pod at a time.
+                        check_unseen(&client, &predecessor, &pod, &namespace).await?;
+                    }
+                    claims::ensure(&client, &claims).await?;
+                    match send(&client, request).await {
+                        Err(error) if error.is_conflict() => check_unseen(&client, &name, &pod, &namespace).await,
+                        answer => answer,
+                    }
+                };
+                return Ok(creation.boxed());
             }
         };
         let request = request.map_err(|error| self.failed(error))?;
-        Ok(async move {
-            claims::ensure(&client, &claims).await?;
-            send(&client, request).await
-        }
-        .boxed())
+        Ok(async move { send(&client, request).await }.boxed())
     }
 
     fn judge(&self, answer: Answer) -> Result<(), Miss> {
@@ -268,4 +274,20 @@ impl Order {
         };
         Miss { cause: Note::new(reason, cause.to_string()), retry_after: None }
     }
+}
+
+/// Refuses a pod of this name that the watch does not show as the cluster's: a stranger's, or one without its label.
+async fn check_unseen(client: &Client, name: &str, new: &Pod, namespace: &str) -> Answer {
+    let only_it = ListParams::default().fields(&format!("metadata.name={name}"));
+    let found = call(Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&only_it)).await?;
+    let message = match found.items.first() {
+        Some(it) if name == new.name_any() && it.owner_references() != new.owner_references() => {
+            format!("a pod named {name} exists, and is not this cluster's")
+        }
+        Some(it) if it.owner_references() == new.owner_references() && !it.labels().contains_key(CLUSTER_LABEL) => {
+            format!("pod {name} has lost the label {CLUSTER_LABEL}: put it back, or delete the pod")
+        }
+        _ => return Ok(()),
+    };
+    Err(CallError::Refused(Status::failure(&message, "").boxed()))
 }

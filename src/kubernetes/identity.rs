@@ -22,8 +22,8 @@ use tracing::warn;
 
 use super::calls::{CallError, call, call_within, impatient_client};
 use crate::{
-    protocol::{AUDIENCE, Claims, Code, Problem, limits},
-    server::{Caller, ClusterKey, Identity, Readable},
+    protocol::{AUDIENCE, Claims, Code, Problem},
+    server::{CALLERS, Caller, ClusterKey, Identity, Readable},
 };
 
 /// A token that names an unknown key has the keys fetched again, but no more often than this.
@@ -62,7 +62,7 @@ impl ServiceAccounts {
             anonymous,
             keys: RwLock::new(JwkSet { keys: Vec::new() }),
             last_fetch: Mutex::new(Instant::now()),
-            verified: Cache::new(4 * limits::WORKERS as usize),
+            verified: Cache::new(CALLERS),
             reviewed: Cache::new(1_024),
             reviews: Semaphore::new(REVIEWS),
         }));
@@ -74,6 +74,8 @@ impl ServiceAccounts {
     pub async fn refresh(self) {
         loop {
             sleep(KEYS_REFRESH).await;
+            let now = Timestamp::now().as_second();
+            self.0.verified.retain(|_, caller| caller.exp > now);
             self.0.refresh_keys().await;
         }
     }

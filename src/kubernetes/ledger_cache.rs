@@ -17,11 +17,14 @@ use kube::{
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::caches::{key, reference};
+use super::{
+    caches::{key, reference},
+    watches::touched,
+};
 use crate::{
-    engine::Predecessor,
+    engine::{CheckpointRequest, Predecessor},
     panics::contain,
-    resource::{ElasticClusterLedger, LedgerSpec},
+    resource::{CHECKPOINT_ANNOTATION, CheckpointAnnotation, ElasticCluster, ElasticClusterLedger, LedgerSpec},
     server::ClusterKey,
 };
 
@@ -33,21 +36,32 @@ const KEPT_FOR: Duration = Duration::from_secs(3_600);
 pub(super) struct LedgerCache {
     heads: Store<DynamicObject>,
     deleted: Arc<Mutex<HashMap<ClusterKey, (Predecessor, Instant)>>>,
-    changes: watch::Sender<()>,
+    followed: Followed,
+}
+
+/// By cluster, so that one ledger's writes wake no other's task.
+type Followed = Arc<Mutex<HashMap<ClusterKey, watch::Sender<()>>>>;
+
+/// Tells of the changes to one cluster's ledgers.
+pub(super) struct Changes {
+    key: ClusterKey,
+    sender: watch::Sender<()>,
+    followed: Followed,
 }
 
 impl LedgerCache {
     pub fn new() -> (Self, Writer<DynamicObject>) {
         let writer = Writer::new(kind());
-        (Self { heads: writer.as_reader(), deleted: Arc::default(), changes: watch::Sender::new(()) }, writer)
+        (Self { heads: writer.as_reader(), deleted: Arc::default(), followed: Arc::default() }, writer)
     }
 
+    /// Returns the clusters whose request for a checkpoint may have changed.
     pub fn apply(
         &self,
         event: Event<DynamicObject>,
         heads: &mut Writer<DynamicObject>,
         clusters: &Store<DynamicObject>,
-    ) {
+    ) -> Vec<ClusterKey> {
         match &event {
             // The watch was broken, and may have missed whole ledgers.
             Event::Init => self.deleted().values_mut().for_each(|(it, _)| it.immediate = false),
@@ -67,10 +81,38 @@ impl LedgerCache {
             }
             _ => {}
         }
+        let (changed, is_listed) = (touched(&event).map(key), matches!(event, Event::InitDone));
+        let before = changed.as_ref().map(|key| self.annotation(key));
         heads.apply_watcher_event(&event.modify(|ledger| {
-            (ledger.data, ledger.metadata.annotations, ledger.metadata.managed_fields) = Default::default();
+            (ledger.data, ledger.metadata.managed_fields) = Default::default();
+            ledger.metadata.annotations.iter_mut().for_each(|it| it.retain(|name, _| name == CHECKPOINT_ANNOTATION));
         }));
-        self.changes.send_replace(());
+        let followed = lock(&self.followed);
+        let concerned = changed
+            .as_ref()
+            .and_then(|key| followed.get(key))
+            .into_iter()
+            .chain(followed.values().take_while(|_| is_listed));
+        concerned.for_each(|it| it.send_replace(()));
+        match is_listed {
+            true => heads
+                .as_reader()
+                .state()
+                .iter()
+                .map(|it| key(&**it))
+                .filter(|it| self.annotation(it).is_some())
+                .collect(),
+            false => changed.filter(|key| Some(self.annotation(key)) != before).into_iter().collect(),
+        }
+    }
+
+    /// The request on the ledger of this resource, if it is meant for it.
+    pub fn checkpoint_request(&self, resource: &ElasticCluster) -> Option<CheckpointRequest> {
+        CheckpointAnnotation::read(&*self.head(&key(resource))?, resource)
+    }
+
+    fn annotation(&self, key: &ClusterKey) -> Option<String> {
+        self.head(key)?.annotations().get(CHECKPOINT_ANNOTATION).cloned()
     }
 
     pub fn head(&self, key: &ClusterKey) -> Option<Arc<DynamicObject>> {
@@ -82,18 +124,35 @@ impl LedgerCache {
         self.deleted().get(key).filter(|(_, since)| since.elapsed() < KEPT_FOR).map(|(it, _)| it.clone())
     }
 
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
-    }
-
-    pub async fn wait_until(&self, condition: impl Fn() -> bool) {
-        // It cannot close while `self` holds a sender.
-        let _ = self.changes().wait_for(|()| condition()).await;
+    pub fn changes(&self, key: &ClusterKey) -> Changes {
+        let sender = lock(&self.followed).entry(key.clone()).or_default().clone();
+        Changes { key: key.clone(), sender, followed: self.followed.clone() }
     }
 
     fn deleted(&self) -> MutexGuard<'_, HashMap<ClusterKey, (Predecessor, Instant)>> {
-        self.deleted.lock().expect("a panic ends the process")
+        lock(&self.deleted)
     }
+}
+
+impl Changes {
+    pub async fn wait_until(&self, mut condition: impl FnMut() -> bool) {
+        // It cannot close while `self` holds a sender.
+        let _ = self.sender.subscribe().wait_for(|()| condition()).await;
+    }
+}
+
+impl Drop for Changes {
+    fn drop(&mut self) {
+        let mut followed = lock(&self.followed);
+        // Any third is a namesake's.
+        if self.sender.sender_count() == 2 {
+            followed.remove(&self.key);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
 }
 
 pub(super) fn kind() -> ApiResource {

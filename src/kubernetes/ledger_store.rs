@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
@@ -10,7 +11,10 @@ use kube::{
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout, timeout_at},
+};
 use uuid::Uuid;
 
 use super::{
@@ -18,7 +22,7 @@ use super::{
     caches::{key, kind},
     calls::call,
     context,
-    ledger_cache::LedgerCache,
+    ledger_cache::{Changes, LedgerCache},
     status,
     turns::{Turn, Turns},
 };
@@ -30,13 +34,26 @@ use crate::{
     server::{ClusterKey, Store},
 };
 
-const RECHECK: Duration = Duration::from_secs(1);
 /// How long a new resource waits for a ledger that is being restored together with it, before it gets an empty one.
 const COPY_PATIENCE: Duration = Duration::from_millis(250);
 /// The same, for a resource that shows signs of being a copy itself.
 const RESTORE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long an opening waits for the watch to show what came before an empty ledger. Well within a default lease.
 const WATCH_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The API server throttles a leader that takes over hundreds of ledgers at once, and its Lease renewals too.
+#[derive(Clone)]
+pub(super) struct Takeovers {
+    any: Turns,
+    /// For the ledgers that a caller needs, which do not wait for the rest.
+    wanted: Turns,
+}
+
+impl Default for Takeovers {
+    fn default() -> Self {
+        Self { any: Turns::new(8), wanted: Turns::new(16) }
+    }
+}
 
 pub(super) struct LedgerStore {
     key: ClusterKey,
@@ -51,12 +68,13 @@ pub(super) struct LedgerStore {
     copy_due: Option<Instant>,
     /// The next write sets the owner. Later ones leave it, as an orphaning delete may have removed it.
     unclaimed: bool,
-    turns: Turns,
+    takeovers: Takeovers,
     /// Held from the opening until the write that takes the ledger over.
     turn: Option<Turn>,
     /// As it was last read or written.
     known: ElasticClusterLedger,
     cache: LedgerCache,
+    changes: Changes,
     /// The UID of the last of our ledgers that showed in the cache. Before it shows, its absence means nothing.
     sighted: Option<String>,
 }
@@ -71,13 +89,14 @@ impl LedgerStore {
             clusters: Api::namespaced_with(context.client.clone(), &key.namespace, &kind()),
             known: ElasticClusterLedger::new(&key.name, LedgerSpec::new(None)),
             copy_due: first.is_none().then(|| Instant::now() + patience),
+            changes: context.caches.ledgers.changes(&key),
             restored,
             unclaimed: true,
             key,
             owner,
             operator_lease: context.registry.term().operator_lease.clone(),
             first,
-            turns: context.takeovers.clone(),
+            takeovers: context.takeovers.clone(),
             turn: None,
             cache: context.caches.ledgers.clone(),
             sighted: None,
@@ -88,13 +107,13 @@ impl LedgerStore {
         let Some(due) = self.copy_due.take() else { return };
         let (cache, key) = (&self.cache, &self.key);
         let has_come = || cache.head(key).is_some() || cache.predecessor(key).is_some_and(|it| it.is_copy());
-        let _ = timeout_at(due, cache.wait_until(has_come)).await;
+        let _ = timeout_at(due, self.changes.wait_until(has_come)).await;
     }
 
     /// What came before an empty ledger. Only a watch that has reached that ledger can tell what came just before.
     async fn predecessor(&self, ledger: &ElasticClusterLedger) -> Option<Predecessor> {
         let (cache, key) = (&self.cache, &self.key);
-        let shows = cache.wait_until(|| cache.head(key).is_some_and(|head| head.uid() == ledger.uid()));
+        let shows = self.changes.wait_until(|| cache.head(key).is_some_and(|head| head.uid() == ledger.uid()));
         let reached = timeout(WATCH_PATIENCE, shows).await.is_ok();
         cache.predecessor(key).map(|it| Predecessor { immediate: it.immediate && reached, ..it })
     }
@@ -172,9 +191,12 @@ fn is_restored(cluster: &DynamicObject) -> bool {
 }
 
 impl Store for LedgerStore {
-    async fn open(&mut self) -> Result<Loaded, OpenError> {
+    async fn open(&mut self, wanted: &Notify) -> Result<Loaded, OpenError> {
         self.await_copy().await;
-        let turn = self.turns.take().await;
+        let turn = tokio::select! {
+            turn = self.takeovers.any.take() => turn,
+            turn = wanted.notified().then(|()| self.takeovers.wanted.take()) => turn,
+        };
         let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
         let record = ledger.spec.record()?;
         // To seed it again from its creation time would repeat tokens.
@@ -226,20 +248,14 @@ impl Store for LedgerStore {
     }
 
     async fn superseded(&mut self) {
-        let (known, mut changes) = (&self.known.metadata, self.cache.changes());
-        loop {
-            match self.cache.head(&self.key).filter(|head| head.metadata.uid == known.uid) {
-                Some(head) if head.metadata.generation > known.generation => return,
-                Some(head) => self.sighted = head.uid(),
-                None if self.sighted == known.uid => return,
-                None => {}
+        let Self { cache, key, changes, sighted, known, .. } = self;
+        let is_superseded = || match cache.head(key).filter(|head| head.metadata.uid == known.metadata.uid) {
+            Some(head) => {
+                *sighted = head.uid();
+                head.metadata.generation > known.metadata.generation
             }
-            if self.sighted == known.uid {
-                // Every cluster's writes show in the cache, and each would wake all the others.
-                sleep(RECHECK).await;
-            }
-            // It cannot close while the cache holds a sender.
-            let _ = changes.changed().await;
-        }
+            None => *sighted == known.metadata.uid,
+        };
+        changes.wait_until(is_superseded).await;
     }
 }

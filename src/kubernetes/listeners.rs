@@ -5,30 +5,50 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use axum_server::{
-    accept::NoDelayAcceptor,
+    accept::Accept,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
-use tokio::{net::TcpListener, sync::watch};
+use futures::future::BoxFuture;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 use crate::{
     http::listen,
-    protocol::limits,
-    server::{Registry, render_metrics},
+    server::{Backlog, CALLERS, Registry, SILENCE, render_metrics},
 };
 
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
-/// How long a connection may be silent. Without a limit, each worker whose node died would leave one behind.
-const SILENCE: Duration = Duration::from_secs(120);
 /// A standby forwards over one connection, and long polls must not queue behind each other.
-const STREAMS: u32 = 4 * limits::WORKERS;
+const STREAMS: u32 = CALLERS as u32;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Has each connection wait in the backlog before its handshake.
+#[derive(Clone)]
+struct BehindRenewals(Backlog);
+
+impl<S: Send + 'static> Accept<TcpStream, S> for BehindRenewals {
+    type Stream = TcpStream;
+    type Service = S;
+    type Future = BoxFuture<'static, io::Result<(TcpStream, S)>>;
+
+    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
+        let backlog = self.0.clone();
+        Box::pin(async move {
+            backlog.wait().await;
+            stream.set_nodelay(true).map(|()| (stream, service))
+        })
+    }
+}
 
 pub(super) fn serve_api(
     address: SocketAddr,
     api: Router,
     tls: RustlsConfig,
+    backlog: Backlog,
 ) -> Result<impl Future<Output = io::Result<()>>> {
-    let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor);
+    let acceptor = RustlsAcceptor::new(tls).acceptor(BehindRenewals(backlog));
     let mut server =
         axum_server::from_tcp(bind(address)?.into_std()?)?.acceptor(acceptor).first_request_timeout(FIRST_REQUEST);
     server.http_builder().http1().header_read_timeout(SILENCE);

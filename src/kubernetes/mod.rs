@@ -2,6 +2,7 @@
 
 mod adoption;
 mod authority;
+mod backups;
 mod budget;
 mod caches;
 mod calls;
@@ -19,6 +20,7 @@ mod kueue;
 mod ledger_cache;
 mod ledger_store;
 mod listeners;
+mod logs;
 mod observer;
 mod operator;
 mod placement;
@@ -28,6 +30,7 @@ mod pod_template;
 mod reconciler;
 mod remote;
 mod replicas;
+mod selections;
 mod service;
 mod standby;
 mod status;

@@ -56,9 +56,10 @@ fn observation(resource: &ElasticCluster, context: &Context) -> Observation {
     let (settings, queued) = (resource.settings(), kueue::is_queued(resource, &context.caches));
     Observation {
         settings: Settings { queued, wanted: if queued { 0 } else { settings.wanted }, ..settings },
-        pods: context.caches.are_filled().then(|| context.caches.pods_of(resource).into_iter().map(facts).collect()),
+        pods: context.caches.listed_pods_of(resource).map(|pods| pods.into_iter().map(facts).collect()),
         refusal: refusal.filter(|(_, generation)| *generation == resource.metadata.generation).map(|(cause, _)| cause),
         submission: resource.submission(),
+        checkpoint: context.caches.ledgers.checkpoint_request(resource),
     }
 }
 

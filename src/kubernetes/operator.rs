@@ -15,7 +15,7 @@ use tokio::{
     runtime::{Builder, Runtime},
     sync::watch,
     task::JoinSet,
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tracing::info;
 
@@ -33,13 +33,16 @@ use super::{
     watches,
 };
 use crate::{
+    engine::CROWD,
     http::keep_connection,
-    server::{self, Registry},
+    server::{self, Backlog, Registry},
     signals::Shutdown,
 };
 
 /// Lets the last answers leave, which send the agents to another replica.
 const LINGER: Duration = Duration::from_millis(300);
+/// In an upgrade the next leader may be seconds old. A crowd's agents have all connected to it by then.
+const CROWD_NOTICE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -101,7 +104,7 @@ pub async fn run(options: Options) -> Result<()> {
             Source::Own { authority: authority.into(), host: host.into() }
         }
     };
-    let mut certificates = Certificates::load(source).await?;
+    let mut certificates = Certificates::load(source)?;
     let identity =
         ServiceAccounts::load(client.clone(), config.clone()).await.context("fetching the API server's keys")?;
 
@@ -109,11 +112,12 @@ pub async fn run(options: Options) -> Result<()> {
     // The election has a thread and a connection of its own, or a leader would lose the Lease just by being busy.
     let aside = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let aside = scopeguard::guard(aside, Runtime::shutdown_background);
-    let ends = watch::Sender::default();
+    let (ends, backlog) = (watch::Sender::default(), Backlog::default());
     let candidate = Arc::new(Candidate {
         api: Api::namespaced(aside.spawn(async { impatient_client(config) }).await??, namespace),
         identity: replicas::identity(&options.pod_name, options.pod_uid.as_deref()),
         ends: ends.subscribe(),
+        backlog: backlog.clone(),
         namespace: namespace.clone(),
         address,
         outage_tolerance: Duration::from_secs(options.outage_tolerance_seconds),
@@ -124,18 +128,32 @@ pub async fn run(options: Options) -> Result<()> {
     let replicas = watch::Sender::new([address.to_string()].into());
     let forwarder = Forwarder::new(url.clone(), candidate.leader.subscribe(), ca.clone());
     let standby = Standby::new(registry.clone(), forwarder, identity.clone());
-    let api = server::router(server::Api::new(registry.clone(), replicas.subscribe(), identity.clone()))
+    let api = server::Api::new(registry.clone(), replicas.subscribe(), identity.clone(), backlog.clone());
+    let routes = server::router(api.clone())
         .layer(middleware::from_fn_with_state(standby, standby::receive))
         .layer(middleware::from_fn(keep_connection));
 
-    let api = listeners::serve_api(options.listen, api, certificates.server.clone())?;
+    let api = listeners::serve_api(
+        options.listen,
+        server::with_streams(api, routes),
+        certificates.server.clone(),
+        backlog.clone(),
+    )?;
     let probes = listeners::serve_probes(options.health_listen, registry.clone())?;
     info!("serving on {}", options.listen);
 
     let mut shutdown = Shutdown::listen()?;
+    let asked_to_stop = async {
+        shutdown.requested().await;
+        if candidate.registry.borrow().as_ref().is_some_and(|registry| registry.workers() >= CROWD) {
+            info!("leading for {CROWD_NOTICE:?} more, while the workers connect to the other replicas");
+            let _ = timeout(CROWD_NOTICE, shutdown.requested()).await;
+        }
+    };
     let mut tasks = JoinSet::new();
     tasks.spawn(api.map(|ended| format!("the API: {ended:?}")));
     tasks.spawn(probes.map(|ended| format!("the probes: {ended:?}")));
+    tasks.spawn(backlog.measure().map(|()| "the backlog's probe".into()));
     tasks.spawn(identity.refresh().map(|()| "key refresh".into()));
     tasks.spawn(
         replicas::follow(Api::namespaced(client.clone(), namespace), address, replicas, ends)
@@ -148,7 +166,7 @@ pub async fn run(options: Options) -> Result<()> {
         _ = &mut election => bail!("the election has stopped"),
         Some(ended) = tasks.join_next() => bail!("a task has stopped: {}", ended?),
         never = certificates.renew() => never,
-        () = shutdown.requested() => info!("shutting down"),
+        () = asked_to_stop => info!("shutting down"),
     }
     // It must have ended, or it could take the Lease again.
     election.abort();

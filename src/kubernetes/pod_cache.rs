@@ -1,4 +1,4 @@
-//! The pods of one scope, grouped so that a pass over one cluster does not read every other's.
+//! The pods of one scope that have a cluster's label, grouped so that a pass over one cluster does not read every other's.
 
 use std::{
     collections::HashMap,
@@ -39,20 +39,24 @@ pub(super) enum Origin {
     Made(String),
     /// Made from the template of a cluster of this name, and owned by nothing now.
     Orphaned(String),
-    Other,
 }
 
 impl Origin {
-    pub fn of(pod: &Pod) -> Self {
+    pub fn of(pod: &Pod) -> Option<Self> {
         let from_template = |cluster: &&String| {
             pod.annotations().contains_key(TEMPLATE_ANNOTATION)
                 && PodSlot::from_pod_name(cluster, &pod.name_any()).is_some()
         };
-        match (maker(pod), orphan_of(pod).filter(from_template)) {
-            (Some(maker), _) => Self::Made(maker.uid.clone()),
-            (None, Some(cluster)) => Self::Orphaned(cluster.clone()),
-            (None, None) => Self::Other,
-        }
+        let made = maker(pod).map(|maker| Self::Made(maker.uid.clone()));
+        made.or_else(|| orphan_of(pod).filter(from_template).cloned().map(Self::Orphaned))
+    }
+}
+
+/// The name of the cluster that made a pod, or is to adopt it.
+pub(super) fn cluster_of(pod: &Pod) -> Option<String> {
+    match Origin::of(pod)? {
+        Origin::Orphaned(name) => Some(name),
+        Origin::Made(_) => maker(pod).map(|owner| owner.name.clone()),
     }
 }
 
@@ -91,17 +95,6 @@ impl PodCache {
         group.into_iter().flat_map(HashMap::values).cloned().collect()
     }
 
-    /// The pods that no cluster owns.
-    pub fn unowned(&self, namespace: &str) -> Vec<Arc<Pod>> {
-        let lists = self.lock();
-        let groups = lists.current.iter().filter_map(|all| all.get(namespace)).flat_map(|it| &it.by_origin);
-        groups
-            .filter(|(origin, _)| !matches!(origin, Origin::Made(_)))
-            .flat_map(|(_, it)| it.values())
-            .cloned()
-            .collect()
-    }
-
     fn lock(&self) -> MutexGuard<'_, Lists> {
         self.0.lock().expect("a panic ends the process")
     }
@@ -110,14 +103,16 @@ impl PodCache {
 impl Namespace {
     fn insert(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         let before = self.remove(&pod.name_any());
-        self.by_origin.entry(Origin::of(&pod)).or_default().insert(pod.name_any(), pod.clone());
+        if let Some(origin) = Origin::of(&pod) {
+            self.by_origin.entry(origin).or_default().insert(pod.name_any(), pod.clone());
+        }
         self.by_name.insert(pod.name_any(), pod);
         before
     }
 
     fn remove(&mut self, name: &str) -> Option<Arc<Pod>> {
         let pod = self.by_name.remove(name)?;
-        let origin = Origin::of(&pod);
+        let Some(origin) = Origin::of(&pod) else { return Some(pod) };
         let group = self.by_origin.get_mut(&origin)?;
         group.remove(name);
         if group.is_empty() {

@@ -23,7 +23,7 @@ const REJECTED: &str = "Pod was rejected";
 const UNSCHEDULED: (&str, &str) = ("PodScheduled", "False");
 const DISRUPTED: (&str, &str) = ("DisruptionTarget", "True");
 
-/// Drops what is never read, since the cache holds every pod of the watched namespaces.
+/// Drops what is never read, since a cache holds the pod of every worker.
 pub(super) fn slim(pod: &mut Pod) {
     pod.metadata.managed_fields = None;
     pod.annotations_mut().retain(|name, _| {
@@ -71,12 +71,26 @@ fn bare(container: &Container) -> Container {
     Container { name: container.name.clone(), resources: container.resources.clone(), ..Default::default() }
 }
 
+/// The name of the container that the agent runs in, if anything gives it.
+pub(super) fn work_container<'a>(pod: &'a Pod, cluster: &'a ElasticCluster) -> Option<&'a str> {
+    pod.annotations().get(CONTAINER_ANNOTATION).or(cluster.spec.process.container.as_ref()).map(String::as_str)
+}
+
+/// With no name, the first.
+pub(super) fn find_container<'a>(
+    pod: &'a Pod,
+    name: Option<&str>,
+) -> (Option<&'a Container>, Option<&'a ContainerStatus>) {
+    let found = pod.spec.iter().flat_map(|it| &it.containers).find(|it| name.is_none_or(|name| name == it.name));
+    let mut statuses = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
+    (found, statuses.find(|it| found.is_some_and(|found| found.name == it.name)))
+}
+
 pub(super) fn facts(pod: &Pod, cluster: &ElasticCluster) -> engine::Pod {
     let (no_spec, no_status) = (PodSpec::default(), PodStatus::default());
     let (spec, status) = (pod.spec.as_ref().unwrap_or(&no_spec), pod.status.as_ref().unwrap_or(&no_status));
-    let named = pod.annotations().get(CONTAINER_ANNOTATION).or(cluster.spec.process.container.as_ref());
-    let work = spec.containers.iter().find(|it| named.is_none_or(|named| *named == it.name));
-    let container = status.container_statuses.iter().flatten().find(|it| work.is_some_and(|work| work.name == it.name));
+    let named = work_container(pod, cluster);
+    let (work, container) = find_container(pod, named);
     let has = |(kind, value): (&str, &str)| {
         status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value)
     };

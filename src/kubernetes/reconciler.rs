@@ -8,9 +8,8 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api, ResourceExt,
+    Api,
     api::{DynamicObject, Patch, PatchParams},
-    core::Selector,
     runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde_json::json;
@@ -31,7 +30,6 @@ use super::{
 };
 use crate::{
     engine::Note,
-    resource::{CLUSTER_LABEL, ElasticCluster},
     server::{Cursor, rest_after},
 };
 
@@ -110,10 +108,11 @@ async fn pass(
     let refused = others.iter().find_map(|it| it.clone().err()).or(memory.unadmitted.clone());
     let retry = others.into_iter().filter_map(|it| it.ok()?).chain(refused.as_ref().map(|_| RETRY)).min();
 
-    let Some(mut status) = report.status(&before, fleet.trouble.or(refused), generation) else {
+    let trouble = fleet.trouble.or(refused).or(caches.selections.refusal(resource));
+    let Some(mut status) = report.status(&before, trouble, generation) else {
         return published.map(|()| None);
     };
-    status.selector = Some(selector(resource));
+    status.selector = Some(resource.pod_selector());
     cluster.note_status(&status);
     let postponed = memory.status.write(client, object, &before, &status).await?;
     if postponed.is_none() {
@@ -134,9 +133,4 @@ async fn publish_ca(namespace: &str, context: &Context) -> Result<(), CallError>
         call(maps.patch(CA_CONFIG_MAP, &PatchParams::apply(NAME).force(), &Patch::Apply(map))).await?;
     }
     Ok(())
-}
-
-fn selector(cluster: &ElasticCluster) -> String {
-    let given = cluster.spec.selector.clone().and_then(|selector| Selector::try_from(selector).ok());
-    given.map_or_else(|| format!("{CLUSTER_LABEL}={}", cluster.name_any()), |selector| selector.to_string())
 }

@@ -7,19 +7,20 @@ use axum::http::Request;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api, Client, Config, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
+    api::{DynamicObject, ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 
 use super::{
-    NAME,
+    NAME, caches,
     calls::{CallError, call, call_within},
+    ledger_cache,
 };
 use crate::{
     engine::{BalanceBy, Record},
     overview::{DatedEvent, EVENTS, Overview},
     protocol::{Mode, Vitals, WRITER_HEADER},
-    resource::{Change, ElasticCluster, ElasticClusterLedger, is_kubernetes_name},
+    resource::{Change, ElasticCluster, ElasticClusterLedger, LedgerSpec, is_kubernetes_name},
 };
 
 /// The operator may be what is broken, and everything else should still be shown promptly.
@@ -43,14 +44,24 @@ pub struct Access {
 pub struct Extras<'a> {
     pub ledger: bool,
     pub events: bool,
-    /// The namespace of the operator to ask.
-    pub vitals: Option<&'a str>,
+    /// Whether to ask the operator, and its namespace if that is not the one that the ledger names.
+    pub vitals: Option<Option<&'a str>>,
 }
 
 pub struct Remote {
-    client: Client,
-    namespace: String,
-    name: String,
+    pub(super) client: Client,
+    pub namespace: String,
+    pub(super) name: String,
+}
+
+impl Access {
+    /// Every cluster of the namespace, or of all, as far as its status tells.
+    pub async fn list(self, all_namespaces: bool) -> Result<Vec<Overview>> {
+        let remote = Remote::connect(self, String::new()).await?;
+        let clusters = if all_namespaces { Api::all(remote.client.clone()) } else { remote.clusters() };
+        let listed = call(clusters.list(&ListParams::default())).await.map_err(|error| remote.explain(error))?;
+        Ok(listed.iter().map(|cluster| Overview::new(cluster, None, &BTreeMap::new(), None)).collect())
+    }
 }
 
 impl Remote {
@@ -59,7 +70,9 @@ impl Remote {
         let config = match kubeconfig {
             Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
             None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer().await?,
+            None => Config::infer()
+                .await
+                .context("finding a Kubernetes cluster (for a run on this machine, add --local)")?,
         };
         let namespace = namespace.unwrap_or(config.default_namespace.clone());
         ensure!(is_kubernetes_name(&namespace), "{namespace:?} cannot be the name of a namespace");
@@ -67,7 +80,7 @@ impl Remote {
     }
 
     pub async fn overview(&self, extras: Extras<'_>) -> Result<Overview> {
-        let cluster = call(self.clusters().get(&self.name)).await.map_err(|error| self.explain(error))?;
+        let cluster = self.cluster().await?;
         let mut notes = Vec::new();
         let mut missing = |what: &str, error: anyhow::Error| notes.push(format!("{what}: {error}"));
         // The ledger is read second, so it is at least as new as status.
@@ -77,6 +90,7 @@ impl Remote {
         let settings = cluster.settings();
         let reports = settings.balance.by == BalanceBy::Load || settings.process.mode == Mode::PerRank;
         if let Some((operator, record)) = extras.vitals.zip(record.as_ref()) {
+            let operator = operator.or(record.operator_namespace().filter(|it| is_kubernetes_name(it))).unwrap_or(NAME);
             let stale = "the operator does not answer, so this may be stale";
             match self.vitals(operator, record).await {
                 Ok(answer) => vitals = answer,
@@ -101,19 +115,28 @@ impl Remote {
     }
 
     pub async fn change(&self, change: Change) -> Result<()> {
-        let (clusters, params, patch) = (self.clusters(), PatchParams::default(), Patch::Merge(change.patch()));
-        call(clusters.patch(&self.name, &params, &patch)).await.map(drop).map_err(|error| match error {
+        let kind = if matches!(change, Change::Checkpoint(_)) { ledger_cache::kind() } else { caches::kind() };
+        let objects = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &kind);
+        let (params, patch) = (PatchParams::default(), Patch::Merge(change.patch()));
+        call(objects.patch(&self.name, &params, &patch)).await.map(drop).map_err(|error| match error {
             CallError::Refused(_) => self.explain(error),
             _ => anyhow!("{}; if the request got through, it still stands", self.explain(error)),
         })
     }
 
-    async fn record(&self, cluster: &ElasticCluster) -> Result<Option<Record>> {
+    pub async fn cluster(&self) -> Result<ElasticCluster> {
+        call(self.clusters().get(&self.name)).await.map_err(|error| self.explain(error))
+    }
+
+    pub async fn record(&self, cluster: &ElasticCluster) -> Result<Option<Record>> {
+        Ok(self.ledger(cluster.uid()).await?.map(|ledger| ledger.record()).transpose()?.flatten())
+    }
+
+    /// That of the resource with this UID. A deleted namesake's may still be there.
+    pub(super) async fn ledger(&self, owner: Option<String>) -> Result<Option<LedgerSpec>> {
         let ledgers = Api::<ElasticClusterLedger>::namespaced(self.client.clone(), &self.namespace);
         let ledger = call(ledgers.get_opt(&self.name)).await?;
-        // That of a deleted namesake may still be there.
-        let ledger = ledger.filter(|it| it.owner_references().iter().all(|it| Some(&it.uid) == cluster.uid().as_ref()));
-        Ok(ledger.map(|ledger| ledger.spec.record()).transpose()?.flatten())
+        Ok(ledger.filter(|it| it.owner_references().iter().all(|it| Some(&it.uid) == owner.as_ref())).map(|it| it.spec))
     }
 
     async fn vitals(&self, operator: &str, record: &Record) -> Result<BTreeMap<String, Vitals>, CallError> {
@@ -140,7 +163,7 @@ impl Remote {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    fn explain(&self, error: CallError) -> anyhow::Error {
+    pub(super) fn explain(&self, error: CallError) -> anyhow::Error {
         match error {
             // The API server names a missing object, but not a missing kind.
             CallError::Refused(it) if it.code == 404 && it.details.as_ref().is_none_or(|it| it.name.is_empty()) => {

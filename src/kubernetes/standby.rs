@@ -20,8 +20,8 @@ use tokio::{
 use super::{forwarding::Forwarder, identity::ServiceAccounts};
 use crate::{
     http::{Body, SMALL_BODY_BYTES},
-    protocol::{Code, Heartbeat, PodUid, Problem, TAKEOVER, limits},
-    server::{Arrived, FORWARDED, Identity, Registry, bearer, is_heartbeat},
+    protocol::{Code, Heartbeat, PodUid, Problem, TAKEOVER},
+    server::{Arrived, CALLERS, FORWARDED, Identity, Registry, bearer, is_heartbeat},
 };
 
 pub(super) struct Standby {
@@ -50,7 +50,7 @@ impl Standby {
         forwarder: Forwarder,
         identity: ServiceAccounts,
     ) -> Arc<Self> {
-        Arc::new(Self { registry, forwarder, identity, waiting: Cache::new(4 * limits::WORKERS as usize) })
+        Arc::new(Self { registry, forwarder, identity, waiting: Cache::new(CALLERS) })
     }
 
     fn leads(&self) -> bool {

@@ -18,7 +18,7 @@ use kube::{
         watcher::{Config, Event},
     },
 };
-use tokio::sync::watch;
+use tokio::{sync::watch, task::JoinSet};
 use tracing::warn;
 
 use super::{
@@ -29,7 +29,7 @@ use super::{
     kueue,
     ledger_cache::{self, LedgerCache},
     observer,
-    pod_cache::PodCache,
+    pod_cache::{self, PodCache},
     pod_facts,
     pod_template::{AgentSource, CA_CONFIG_MAP},
     reconciler,
@@ -42,8 +42,7 @@ use crate::{
 };
 
 const CONCURRENT_PASSES: usize = 32;
-/// The API server throttles a leader that takes over hundreds of ledgers at once, and its Lease renewals too.
-const CONCURRENT_TAKEOVERS: usize = 16;
+const CONCURRENT_LISTS: usize = 8;
 const RETRY: Duration = Duration::from_secs(2);
 
 /// Never returns.
@@ -65,6 +64,7 @@ pub(super) async fn run(
         workloads: Default::default(),
         clusters: clusters.as_reader(),
         pods: PodCache::default(),
+        selections: Default::default(),
         ca_maps: ca_maps.as_reader(),
     };
     let ((observer, to_observe), (reconciler, to_reconcile)) = (Queue::new(), Queue::new());
@@ -77,7 +77,8 @@ pub(super) async fn run(
         ca: ca.clone(),
         observer,
         reconciler,
-        takeovers: Turns::new(CONCURRENT_TAKEOVERS),
+        takeovers: Default::default(),
+        lists: Turns::new(CONCURRENT_LISTS),
         passes: Turns::new(CONCURRENT_PASSES),
         entries: Default::default(),
     });
@@ -86,24 +87,30 @@ pub(super) async fn run(
     let (ctx, within) = (context.clone(), namespace.clone());
     let cluster_events = calls::watch(untyped(&client, scope, &kind()), Config::default()).map(move |event| {
         let event = event.modify(|cluster| cluster.metadata.managed_fields = None);
+        if let Event::Apply(cluster) | Event::InitApply(cluster) = &event {
+            ctx.caches.selections.add(cluster, &ctx);
+        }
         clusters.apply_watcher_event(&event);
-        if let Event::Apply(cluster) = &event {
-            return vec![reference(&key(cluster))];
-        }
-        if matches!(event, Event::Init | Event::InitApply(_)) {
-            return Vec::new();
-        }
-        let in_scope = |key: &ClusterKey| within.as_ref().is_none_or(|it| *it == key.namespace);
-        ctx.forget(|key| in_scope(key) && ctx.caches.clusters.get(&reference(key)).is_none());
-        // The pods of a deleted cluster may fall to another.
-        ctx.caches.all()
+        let mut concerned = match &event {
+            Event::Init | Event::InitApply(_) => return Vec::new(),
+            Event::Apply(cluster) => return vec![reference(&key(cluster))],
+            Event::Delete(_) => Vec::new(),
+            Event::InitDone => ctx.caches.all(),
+        };
+        let find = |key: &ClusterKey| ctx.caches.clusters.get(&reference(key));
+        ctx.forget(|key| within.as_ref().is_none_or(|it| *it == key.namespace) && find(key).is_none());
+        let heirs = ctx.caches.selections.retain(|key, uid| find(key).is_some_and(|it| it.metadata.uid == *uid));
+        concerned.extend(heirs.iter().map(reference));
+        concerned
     });
 
-    let ctx = context.clone();
-    let pod_events = calls::watch(scoped::<Pod>(&client, scope), Config::default()).map(move |event| {
+    let (ctx, only_ours) = (context.clone(), Config::default().labels(CLUSTER_LABEL));
+    let pod_events = calls::watch(scoped::<Pod>(&client, scope), only_ours).map(move |event| {
         let listed = matches!(event, Event::InitDone);
-        let concerned = ctx.caches.pods.apply(event.modify(pod_facts::slim));
-        if listed { ctx.caches.all() } else { concerned.iter().flat_map(|pod| ctx.caches.clusters_of(pod)).collect() }
+        let changed = ctx.caches.pods.apply(event.modify(pod_facts::slim));
+        let cluster =
+            |pod: &Arc<Pod>| Some(reference(&ClusterKey { name: pod_cache::cluster_of(pod)?, ..key(&**pod) }));
+        if listed { ctx.caches.all() } else { changed.iter().filter_map(cluster).collect() }
     });
 
     let (ctx, only_ca) = (context.clone(), Config::default().fields(&format!("metadata.name={CA_CONFIG_MAP}")));
@@ -133,24 +140,28 @@ pub(super) async fn run(
     // A ledger can take a megabyte.
     let (ctx, in_pages) = (context.clone(), Config::default().page_size(50));
     let ledger_events = calls::watch(untyped(&client, scope, &ledger_cache::kind()), in_pages).map(move |event| {
-        ctx.caches.ledgers.apply(event, &mut ledger_heads, &ctx.caches.clusters);
-        Vec::new()
+        ctx.caches.ledgers.apply(event, &mut ledger_heads, &ctx.caches.clusters).iter().map(reference).collect()
     });
 
-    let events = stream::select_all([
+    // Each has a task of its own, so that a long list of one kind delays no news of another.
+    let mut tasks = JoinSet::new();
+    for events in [
         cluster_events.boxed(),
         pod_events.boxed(),
         ca_events.boxed(),
         service_events.boxed(),
         budget_events.boxed(),
         ledger_events.boxed(),
-    ]);
-    let to_observe = stream::select(events.flat_map(stream::iter), to_observe);
-    tokio::join!(
-        control(to_observe, observer::observe, context.clone()),
-        control(to_reconcile, reconciler::reconcile, context.clone()),
-        kueue::watch(&context, scope),
-    );
+    ] {
+        let observer = context.observer.clone();
+        tasks.spawn(events.filter(|it| ready(!it.is_empty())).map(move |it| observer.push_all(it)).collect());
+    }
+    tasks.spawn(control(to_observe, observer::observe, context.clone()));
+    tasks.spawn(control(to_reconcile, reconciler::reconcile, context.clone()));
+    tokio::select! {
+        _ = tasks.join_next() => {}
+        () = kueue::watch(&context, scope) => {}
+    }
 }
 
 /// Makes a pass for each trigger: one at a time over one cluster, and any number over different ones.

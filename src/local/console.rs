@@ -17,17 +17,19 @@ use tokio::{
     time::timeout,
 };
 
-/// A longer line is shown in pieces.
-const LINE_BYTES: u64 = 64 * 1024;
+use super::log_files::LogFiles;
+use crate::logs::{LINE_BYTES, Notice};
 
 pub(super) struct Console {
     began: Instant,
-    outputs: SelectAll<BoxStream<'static, (String, Vec<u8>)>>,
+    /// Each pod's lines, and then none, for its end.
+    outputs: SelectAll<BoxStream<'static, (String, Option<Vec<u8>>)>>,
+    files: LogFiles,
 }
 
 impl Console {
-    pub fn new() -> Self {
-        Self { began: Instant::now(), outputs: SelectAll::new() }
+    pub fn new(files: LogFiles) -> Self {
+        Self { began: Instant::now(), outputs: SelectAll::new(), files }
     }
 
     pub fn say(&self, what: impl Display) {
@@ -38,9 +40,21 @@ impl Console {
         let reader = BufReader::new(pipe::Receiver::from_owned_fd(OwnedFd::from(output))?);
         let lines = stream::unfold(reader, async |mut reader| {
             let mut line = Vec::new();
-            (&mut reader).take(LINE_BYTES).read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0)?;
+            (&mut reader)
+                .take(LINE_BYTES as u64)
+                .read_until(b'\n', &mut line)
+                .await
+                .ok()
+                .filter(|length| *length > 0)?;
             Some((line, reader))
         });
+        // Trouble with the file must not stop the work, whose output is still shown here.
+        let file = self.files.create(&pod);
+        let mut file = file.inspect_err(|error| self.say(format_args!("{pod} gets no log file: {error}"))).ok();
+        let lines = lines
+            .inspect(move |line| drop(file.as_mut().map(|it| it.append(line))))
+            .map(Some)
+            .chain(stream::iter([None]));
         self.outputs.push(lines.map(move |line| (pod.clone(), line)).boxed());
         Ok(())
     }
@@ -58,7 +72,11 @@ impl Console {
 
     async fn relay_to_end(&mut self) {
         while let Some((pod, line)) = self.outputs.next().await {
-            self.print(&pod, String::from_utf8_lossy(&line).trim_end());
+            match line {
+                Some(line) if Notice::read(&line).is_some() => {}
+                Some(line) => self.print(&pod, String::from_utf8_lossy(&line).trim_end()),
+                None => self.files.note_end(&pod),
+            }
             tokio::task::consume_budget().await;
         }
     }

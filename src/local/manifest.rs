@@ -2,23 +2,21 @@
 
 use std::{
     fs::File,
-    io::Read,
+    net::{Ipv4Addr, UdpSocket},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
-use serde_json::Value;
-use serde_saphyr::UserMessageFormatter;
 
 use super::container::Container;
 use crate::{
     engine::PodSlot,
-    resource::{ElasticCluster, Validator},
+    resource::{ElasticCluster, FileLimit, Validator},
 };
 
 /// What the API server accepts in one request.
-const MAX_BYTES: usize = 3 << 20;
+const LIMIT: FileLimit = FileLimit { mebibytes: 3 };
 
 pub(super) struct Manifest {
     path: PathBuf,
@@ -29,6 +27,10 @@ pub(super) struct Manifest {
     written: ElasticCluster,
     /// That version, with the changes that commands have made.
     pub cluster: ElasticCluster,
+    /// Why what the file holds now was not accepted.
+    pub refusal: Option<String>,
+    /// On the routing port, by its number.
+    claim: Option<(u16, UdpSocket)>,
 }
 
 impl Manifest {
@@ -36,19 +38,44 @@ impl Manifest {
         let validator = Validator::default();
         let loaded = read(path).and_then(|bytes| Ok((parse(&bytes, &validator, None)?, bytes)));
         let (cluster, bytes) = loaded.with_context(|| path.display().to_string())?;
-        Ok(Self { path: path.into(), validator, bytes, written: cluster.clone(), cluster })
+        Ok(Self { path: path.into(), validator, bytes, written: cluster.clone(), cluster, refusal: None, claim: None })
+    }
+
+    /// A run's agents share its routing port, so another run's could too, and would be given its requests. As the agents do
+    /// with their own ports, each run claims it by holding the UDP port of the same number.
+    pub fn claim_port(&mut self, port: Option<u16>) -> Result<()> {
+        if port != self.claim.as_ref().map(|(port, _)| *port) {
+            let claim = |port| {
+                let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, port));
+                anyhow::Ok((
+                    port,
+                    socket.with_context(|| {
+                        format!("spec.shards.routing.port: {port} cannot be had, as when another run has it")
+                    })?,
+                ))
+            };
+            self.claim = port.map(claim).transpose()?;
+        }
+        Ok(())
     }
 
     /// Takes in an edit, and returns whether the cluster has changed. Each bad edit is refused once.
-    pub fn reload(&mut self) -> Result<bool> {
+    pub fn reload(&mut self) -> Result<bool, String> {
         // An editor may remove or empty the file for a moment while it saves.
         let Some(bytes) = read(&self.path).ok().filter(|bytes| !bytes.is_empty() && *bytes != self.bytes) else {
             return Ok(false);
         };
         self.bytes = bytes;
+        let result = self.accept().map_err(|error| format!("the edit is refused, and nothing changes: {error:#}"));
+        self.refusal = result.clone().err();
+        result
+    }
+
+    fn accept(&mut self) -> Result<bool> {
         let edited = parse(&self.bytes, &self.validator, Some(&self.written))?;
         let name = |cluster: &ElasticCluster| (cluster.namespace(), cluster.name_any());
         ensure!(name(&edited) == name(&self.cluster), "metadata: the name and the namespace are immutable");
+        self.claim_port(edited.spec.routing_port())?;
         let before = std::mem::replace(&mut self.written, edited.clone());
         let changed = std::mem::replace(&mut self.cluster, edited);
         // As under `kubectl apply`, a command's change lasts until the file says something new of the same field.
@@ -63,15 +90,11 @@ impl Manifest {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    Ok(LIMIT.read(File::open(path)?)?)
 }
 
-fn parse(mut bytes: &[u8], validator: &Validator, previous: Option<&ElasticCluster>) -> Result<ElasticCluster> {
-    ensure!(bytes.len() <= MAX_BYTES, "the file is over the limit of 3 MiB");
-    let documents: Result<Vec<Value>, _> = serde_saphyr::read(&mut bytes).collect();
-    let documents = documents.map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
+fn parse(bytes: &[u8], validator: &Validator, previous: Option<&ElasticCluster>) -> Result<ElasticCluster> {
+    let documents = LIMIT.documents(bytes)?;
     let objects =
         documents.iter().flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
     let cluster = match objects.filter(|object| object["kind"] == "ElasticCluster").collect::<Vec<_>>()[..] {

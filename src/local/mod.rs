@@ -3,10 +3,12 @@
 mod console;
 mod container;
 mod identity;
+mod log_files;
 mod manifest;
 mod node;
 mod remote;
 mod run;
+mod state_dir;
 mod store;
 
 pub use remote::Remote;

@@ -10,10 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use axum::middleware;
+use axum::{Extension, middleware};
 use kube::ResourceExt;
-use tokio::{net::TcpListener, sync::watch, time::interval};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    net::TcpListener,
+    sync::watch,
+    time::{interval, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use uuid::Uuid;
 
 use super::{
@@ -21,22 +25,27 @@ use super::{
     console::Console,
     container,
     identity::TokenIssuer,
+    log_files::LogFiles,
     manifest::Manifest,
     node::Node,
     remote::{Endpoint, Query},
+    state_dir::{StateDir, replace},
     store::FileStore,
 };
 use crate::{
     engine::{Authority, LeaderTerm, Observation, Outcome, Settings},
     http::keep_connection,
     overview::{DatedEvent, EVENTS, Overview},
+    page::LastOverview,
     protocol::Event,
-    resource::{ClusterStatus, ElasticCluster},
-    server::{self, Cluster, ClusterKey, Cursor, Registry},
+    resource::{CheckpointAnnotation, ClusterStatus, ElasticCluster},
+    server::{self, Backlog, Cluster, ClusterKey, Cursor, Registry},
     signals::Shutdown,
 };
 
 const EDIT_POLL: Duration = Duration::from_millis(250);
+/// The longest that an open page can hold up the exit.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -68,14 +77,17 @@ struct Local {
 
 /// Runs until Ctrl-C or the end of the job, and returns the exit code.
 pub async fn run(options: Options) -> Result<i32> {
-    let manifest = Manifest::open(&options.manifest)?;
+    let mut manifest = Manifest::open(&options.manifest)?;
     if options.check {
         writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&manifest.cluster)?)?;
         return Ok(0);
     }
     let mut shutdown = Shutdown::listen()?;
     let key = ClusterKey { namespace: container::namespace(&manifest.cluster), name: manifest.cluster.name_any() };
-    let store = FileStore::lock(&options.state_dir, &key.name)?;
+    let state = StateDir::new(&options.state_dir, &key.name);
+    let store = FileStore::lock(&state)?;
+    manifest.claim_port(manifest.cluster.spec.routing_port())?;
+    replace(&state.resource(), &manifest.cluster)?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await.context("listening on loopback")?;
     let (url, tokens) = (format!("http://{}", listener.local_addr()?), TokenIssuer::new(key.namespace.clone())?);
 
@@ -84,16 +96,18 @@ pub async fn run(options: Options) -> Result<i32> {
     let term =
         LeaderTerm { since, inherited_lease: Duration::ZERO, outage_tolerance: Duration::ZERO, operator_lease: None };
     let registry = Arc::new(Registry::new(term, authority));
-    let api =
-        server::Api::new(watch::channel(Some(registry.clone())).1, watch::channel(Arc::default()).1, tokens.clone());
-    let endpoint = Endpoint::open(&options.state_dir, &key.name, listener.local_addr()?);
+    let (leading, replicas) = (watch::channel(Some(registry.clone())).1, watch::channel(Arc::default()).1);
+    let api = server::Api::new(leading, replicas, tokens.clone(), Backlog::default());
+    let api = server::with_streams(api.clone(), server::router(api));
+    let endpoint = Endpoint::open(&state, listener.local_addr()?);
     let (mut endpoint, routes) = endpoint.with_context(|| format!("writing to {}", options.state_dir.display()))?;
-    let mut server = AbortOnDropHandle::new(tokio::spawn(
-        axum::serve(listener, server::router(api).merge(routes).layer(middleware::from_fn(keep_connection)))
-            .into_future(),
-    ));
+    let (last, closing) = (LastOverview::default(), CancellationToken::new());
+    let routes = api.merge(routes.layer(Extension(last.clone()))).layer(middleware::from_fn(keep_connection));
+    let server = axum::serve(listener, routes).with_graceful_shutdown(closing.clone().cancelled_owned());
+    let mut server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
 
-    let (node, console, run_id) = (Node::new(url.clone(), tokens)?, Console::new(), Uuid::new_v4());
+    let logs = LogFiles::begin(state.logs()).with_context(|| format!("writing to {}", state.logs().display()))?;
+    let (node, console, run_id) = (Node::new(url.clone(), tokens)?, Console::new(logs), Uuid::new_v4());
     let mut local = Local {
         manifest,
         node,
@@ -122,6 +136,13 @@ pub async fn run(options: Options) -> Result<i32> {
     loop {
         if let Some(code) = local.pass(&cluster)? {
             local.console.finish().await;
+            if last.is_awaited() {
+                last.send(local.overview(&cluster));
+                // This refuses the queries that are still open, for which the server would wait.
+                drop(endpoint);
+                closing.cancel();
+                let _ = timeout(LAST_ANSWERS, server).await;
+            }
             return Ok(code);
         }
         tokio::select! {
@@ -131,7 +152,7 @@ pub async fn run(options: Options) -> Result<i32> {
             Some(query) = endpoint.queries.recv() => local.answer(query, &cluster),
             _ = edits.tick() => {
                 local.show_status();
-                local.follow_edits();
+                local.follow_edits(&state);
             }
             () = shutdown.requested() => local.stop(),
             ended = &mut server => bail!("the API has stopped: {ended:?}"),
@@ -147,19 +168,35 @@ impl Local {
     }
 
     fn observe(&mut self) -> Observation {
-        let submission = self.manifest.cluster.submission();
-        Observation { settings: self.settings(), pods: Some(self.node.list()), refusal: None, submission }
+        let cluster = &self.manifest.cluster;
+        let (submission, checkpoint) = (cluster.submission(), CheckpointAnnotation::read(cluster, cluster));
+        Observation { settings: self.settings(), pods: Some(self.node.list()), refusal: None, submission, checkpoint }
     }
 
     /// The loop makes a pass before it answers again, so status is never behind a change.
     fn answer(&mut self, (change, asker): Query, cluster: &Cluster) {
         change.into_iter().for_each(|change| change.apply(&mut self.manifest.cluster));
+        // The asker may have given up.
+        let _ = asker.send(self.overview(cluster));
+    }
+
+    fn overview(&self, cluster: &Cluster) -> Overview {
         let mut resource = ElasticCluster { status: Some(self.status.clone()), ..self.manifest.cluster.clone() };
         resource.metadata.generation = None;
         let (record, vitals) = cluster.read(|it| Ok((Some(it.record()), it.vitals()))).unwrap_or_default();
         let events = self.events.iter().cloned().collect();
-        // The asker may have given up.
-        let _ = asker.send(Overview::new(&resource, record.as_deref(), &vitals, Some(events)));
+        // No queue has a say here.
+        let mut overview =
+            Overview { queue: None, ..Overview::new(&resource, record.as_deref(), &vitals, Some(events)) };
+        overview.notes.extend(self.manifest.refusal.clone());
+        // Status takes Ctrl-C for a suspension.
+        if self.stopping && self.status.finished_at().is_none() {
+            overview.headline = match self.node.is_idle() {
+                true => "Stopped: the run was told to stop, and its workers have ended".into(),
+                false => "Stopping: waiting for the workers to end; Ctrl-C again kills them".into(),
+            };
+        }
+        overview
     }
 
     /// Returns the exit code when there is nothing left to do.
@@ -199,11 +236,16 @@ impl Local {
         }
     }
 
-    fn follow_edits(&mut self) {
+    fn follow_edits(&mut self, state: &StateDir) {
         match self.manifest.reload() {
-            Ok(true) => self.console.say("the edit is applied"),
+            Ok(true) => match replace(&state.resource(), &self.manifest.cluster) {
+                Ok(()) => self.console.say("the edit is applied"),
+                Err(error) => {
+                    self.console.say(format_args!("the edit is applied, but no backup will have it: {error:#}"))
+                }
+            },
             Ok(false) => {}
-            Err(error) => self.console.say(format_args!("the edit is refused, and nothing changes: {error:#}")),
+            Err(refusal) => self.console.say(refusal),
         }
     }
 

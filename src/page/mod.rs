@@ -1,5 +1,7 @@
 //! The live page: a few embedded files, and the overview that they poll.
 
+mod last;
+
 use axum::{
     Json, Router,
     http::{HeaderName, StatusCode, header},
@@ -10,14 +12,22 @@ use axum::{
 use serde_json::json;
 use uuid::Uuid;
 
+pub use self::last::LastOverview;
 use crate::overview::Overview;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 7] = [
+const ASSETS: [(&str, &str, &str); 14] = [
     ("", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
     ("page.js", SCRIPT, include_str!("assets/page.js")),
     ("dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("format.js", SCRIPT, include_str!("assets/format.js")),
+    ("parts.js", SCRIPT, include_str!("assets/parts.js")),
+    ("summary.js", SCRIPT, include_str!("assets/summary.js")),
+    ("map.js", SCRIPT, include_str!("assets/map.js")),
+    ("moves.js", SCRIPT, include_str!("assets/moves.js")),
+    ("chart.js", SCRIPT, include_str!("assets/chart.js")),
+    ("steps.js", SCRIPT, include_str!("assets/steps.js")),
     ("workers.js", SCRIPT, include_str!("assets/workers.js")),
     ("shards.js", SCRIPT, include_str!("assets/shards.js")),
     ("timeline.js", SCRIPT, include_str!("assets/timeline.js")),
@@ -42,6 +52,7 @@ where
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"detail": format!("{error:#}")}))).into_response(),
     };
     let mut routes = Router::new().route(&format!("{path}overview.json"), get(document));
+    routes = routes.route(&format!("{path}last.json"), get(last::answer));
     for (name, kind, text) in ASSETS {
         routes = routes.route(&format!("{path}{name}"), get(([(header::CONTENT_TYPE, kind)], text)));
     }

@@ -26,6 +26,7 @@ pub enum Event {
     ShardStateRefused { shards: String, reason: String },
     ShardStateLost { shards: String, reason: String },
     CheckpointDiscarded { shards: String },
+    CheckpointReplaced { shards: String, bytes: Option<usize> },
     ShardSucceeded { shard: ShardId, token: Token },
     AttemptFailed { attempt: u32, last: bool, failure: Failure },
     Resharded { from: u32, to: u32, resharding: Resharding },
@@ -77,7 +78,7 @@ pub enum RescaleKind {
 }
 
 /// The first cause of an incident.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Failure {
@@ -225,6 +226,10 @@ impl fmt::Display for Event {
             Self::ShardStateLost { shards, reason } => write!(f, "the state of {shards} is lost: {reason}"),
             Self::CheckpointDiscarded { shards } => {
                 write!(f, "what was kept of the removed {shards} is discarded, to make room for those removed since")
+            }
+            Self::CheckpointReplaced { shards, bytes: None } => write!(f, "the checkpoint of {shards} was reset"),
+            Self::CheckpointReplaced { shards, bytes: Some(bytes) } => {
+                write!(f, "the checkpoint of {shards} was set to one of {bytes} bytes")
             }
             Self::ShardSucceeded { shard, token } => write!(f, "shard {shard} is done, under token {token}"),
             Self::AttemptFailed { attempt, last, failure } => {

@@ -29,6 +29,9 @@ pub struct Heartbeat {
     /// Takes up the offer in the last answer's `pollMilliseconds`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub patient: bool,
+    /// If a new leader has not taken the ledger over within this time, it refuses with a `leaseExtension`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extend_after_milliseconds: Option<u16>,
     /// The grants that the worker is acting on. Leaving out a revoked grant releases it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holding: Vec<Holding>,

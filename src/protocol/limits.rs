@@ -6,8 +6,10 @@ use super::{Code, Problem};
 
 pub const WORKERS: u32 = 5_000;
 pub const SHARDS: u32 = 16_384;
-/// Also the most shards that can have standbys.
+/// Also the most shards that can have standbys, and the most of which a history is kept.
 pub const NAMED_SHARDS: u32 = 4_096;
+/// Beside more workers than this, there may be no room for the shards' histories.
+pub const WORKERS_WITH_HISTORY: usize = 2_000;
 /// The largest checkpoint, among few shards.
 pub const CHECKPOINT_BYTES: usize = 4 * 1024;
 pub const GLOBAL_STATE_BYTES: usize = 16 * 1024;
@@ -20,6 +22,8 @@ pub const REPORTED_RANKS: usize = 64;
 pub const ALL_ATTRIBUTE_BYTES: usize = 128 * 1024;
 /// For the checkpoints of all shards together, and again for those of removed shards.
 pub const ALL_CHECKPOINT_BYTES: usize = 256 * 1024;
+/// For the checkpoints that people have set, while they stand in for those of earlier versions of state.
+pub const REPLACED_BYTES: usize = 64 * 1024;
 /// How many nodes one cluster avoids.
 pub const AVOIDED_NODES: usize = 64;
 /// How many rescales are remembered.
@@ -34,6 +38,11 @@ const MESSAGE_CHARS: usize = 512;
 /// The largest checkpoint of one shard among `count`.
 pub fn checkpoint_bytes(count: u32) -> usize {
     share(ALL_CHECKPOINT_BYTES, count).min(CHECKPOINT_BYTES)
+}
+
+/// How much is kept of the message of a shard's last failure, among `count` shards. A few bytes would say nothing.
+pub fn failure_message_bytes(count: u32) -> usize {
+    Some(share(32 * 1024, count).min(MESSAGE_CHARS)).filter(|bytes| *bytes >= 32).unwrap_or(0)
 }
 
 /// The largest total size of one worker's attribute names and values.

@@ -15,6 +15,7 @@ mod problem;
 mod registration;
 mod self_renewal;
 mod shard_directories;
+mod stream;
 mod topology;
 mod training;
 mod vitals;
@@ -35,6 +36,8 @@ pub use problem::*;
 pub use registration::*;
 pub use self_renewal::*;
 pub use shard_directories::*;
+#[doc(hidden)]
+pub use stream::*;
 pub use topology::*;
 pub use training::*;
 pub use vitals::*;

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::LeaseExtension;
+
 /// Why a request was refused. The request changed nothing, unless the code is `unavailable` or `outcome-unknown`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{detail} ({code})")]
@@ -18,6 +20,9 @@ pub struct Problem {
     /// A stable name for the problem. Later versions may add codes: decide by `action`.
     pub code: String,
     pub action: Action,
+    /// For a heartbeat with `extendAfterMilliseconds`.
+    #[serde(rename = "leaseExtension", default, skip_serializing_if = "Option::is_none")]
+    pub lease_extension: Option<Box<LeaseExtension>>,
 }
 
 /// What a refused client should do next.
@@ -63,7 +68,8 @@ impl Code {
     pub fn because(self, detail: impl Into<String>) -> Problem {
         let (code, status, action, title) = self.describe();
         let kind = format!("urn:elasticcluster:problem:{code}");
-        Problem { kind, title: title.into(), status, detail: detail.into(), code: code.into(), action }
+        let (title, detail, code) = (title.into(), detail.into(), code.into());
+        Problem { kind, title, status, detail, code, action, lease_extension: None }
     }
 
     fn describe(self) -> (&'static str, u16, Action, &'static str) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Peer, PeerKey, Preparation, Revision, ShardId, Token, is_default};
+use super::{Checkpoint, Peer, PeerKey, Preparation, Revision, ShardId, Token, is_default};
 
 /// Names one version of a shard's directory. Of two versions of a shard, the later is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
@@ -78,6 +78,17 @@ pub struct ShardOrders {
     /// Each is to be sent the latest version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recipients: Vec<Recipient>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<ReplacedCheckpoint>,
+}
+
+/// A checkpoint that a person has set, or with none, reset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ReplacedCheckpoint {
+    /// A version that was made under a lower token starts with this checkpoint, and not with its own.
+    pub before: Token,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -4,9 +4,9 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DIRECTIVE_ANNOTATION, ElasticCluster, RESTART_ANNOTATION};
+use super::{CHECKPOINT_ANNOTATION, DIRECTIVE_ANNOTATION, ElasticCluster, RESTART_ANNOTATION};
 use crate::{
-    engine::{Directive, Submission},
+    engine::{CheckpointRequest, Directive, Submission},
     protocol::limits,
 };
 
@@ -18,6 +18,8 @@ pub(crate) enum Change {
     Direct(Annotation<Directive>),
     /// Removes the directive.
     Withdraw,
+    /// The only one that is made to the ledger. With none, it removes the request.
+    Checkpoint(Option<CheckpointAnnotation>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,27 +35,52 @@ pub(crate) struct Annotation<T> {
     pub directive: T,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CheckpointAnnotation {
+    /// That of the resource for which it is meant. A copy of the ledger can come to belong to another.
+    pub uid: Option<String>,
+    pub request: CheckpointRequest,
+}
+
+impl CheckpointAnnotation {
+    /// The request that stands on an object, if it is meant for this resource.
+    pub fn read(object: &impl ResourceExt, resource: &ElasticCluster) -> Option<CheckpointRequest> {
+        let Self { uid, request } = serde_json::from_str(object.annotations().get(CHECKPOINT_ANNOTATION)?).ok()?;
+        (uid == resource.metadata.uid).then_some(request)
+    }
+}
+
 impl Change {
     /// As a JSON merge patch.
     pub fn patch(&self) -> Value {
-        let annotate = |name: &str, value: Option<&str>| json!({"metadata": {"annotations": {name: value}}});
-        match self {
-            Self::Suspend(suspend) => json!({"spec": {"suspend": suspend}}),
-            Self::Restart(id) => annotate(RESTART_ANNOTATION, Some(id)),
-            Self::Direct(it) => annotate(DIRECTIVE_ANNOTATION, Some(&json!(it).to_string())),
-            Self::Withdraw => annotate(DIRECTIVE_ANNOTATION, None),
+        match self.edit() {
+            Edit::Suspend(suspend) => json!({"spec": {"suspend": suspend}}),
+            Edit::Annotate(name, value) => json!({"metadata": {"annotations": {name: value}}}),
         }
     }
 
-    pub fn apply(self, cluster: &mut ElasticCluster) {
-        let annotations = cluster.metadata.annotations.get_or_insert_default();
-        match self {
-            Self::Suspend(suspend) => cluster.spec.suspend = suspend,
-            Self::Restart(id) => drop(annotations.insert(RESTART_ANNOTATION.into(), id)),
-            Self::Direct(it) => drop(annotations.insert(DIRECTIVE_ANNOTATION.into(), json!(it).to_string())),
-            Self::Withdraw => drop(annotations.remove(DIRECTIVE_ANNOTATION)),
+    pub fn apply(&self, cluster: &mut ElasticCluster) {
+        match self.edit() {
+            Edit::Suspend(suspend) => cluster.spec.suspend = suspend,
+            Edit::Annotate(name, Some(value)) => drop(cluster.annotations_mut().insert(name.into(), value)),
+            Edit::Annotate(name, None) => drop(cluster.annotations_mut().remove(name)),
         }
     }
+
+    fn edit(&self) -> Edit {
+        match self {
+            Self::Suspend(suspend) => Edit::Suspend(*suspend),
+            Self::Restart(id) => Edit::Annotate(RESTART_ANNOTATION, Some(id.clone())),
+            Self::Direct(it) => Edit::Annotate(DIRECTIVE_ANNOTATION, Some(json!(it).to_string())),
+            Self::Withdraw => Edit::Annotate(DIRECTIVE_ANNOTATION, None),
+            Self::Checkpoint(it) => Edit::Annotate(CHECKPOINT_ANNOTATION, it.as_ref().map(|it| json!(it).to_string())),
+        }
+    }
+}
+
+enum Edit {
+    Suspend(bool),
+    Annotate(&'static str, Option<String>),
 }
 
 impl ElasticCluster {

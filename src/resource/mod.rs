@@ -1,9 +1,11 @@
 //! The two custom resources. Their doc comments are what `kubectl explain` prints.
 
+mod backup;
 mod change;
 mod conditions;
 mod cpu;
 mod definition;
+mod documents;
 mod ledger;
 mod settings;
 mod shards;
@@ -11,8 +13,10 @@ mod spec;
 mod status;
 mod validation;
 
-pub(crate) use change::{Annotation, Change};
+pub(crate) use backup::Backup;
+pub(crate) use change::{Annotation, Change, CheckpointAnnotation};
 pub use definition::{cluster_definition, ledger_definition};
+pub(crate) use documents::FileLimit;
 pub use ledger::{ElasticClusterLedger, LedgerSpec};
 pub(crate) use settings::digest;
 pub use shards::*;
@@ -38,6 +42,10 @@ pub const CONTAINER_ANNOTATION: &str = "elasticcluster.dev/container";
 pub const RESTART_ANNOTATION: &str = "elasticcluster.dev/restart";
 /// On a cluster: a promotion, a move or a drain, as JSON with an id. `status.acknowledged.directive` answers it.
 pub const DIRECTIVE_ANNOTATION: &str = "elasticcluster.dev/directive";
+/// On a cluster: the Kueue queue that admits its pods.
+pub(crate) const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+/// On a ledger, so that it takes the right to write one: what `checkpoint set` asks for. Its form is private.
+pub(crate) const CHECKPOINT_ANNOTATION: &str = "elasticcluster.dev/checkpoint";
 
 pub(crate) fn is_kubernetes_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();

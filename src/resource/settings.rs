@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Container, apimachinery::pkg::util::intstr::IntOrString};
-use kube::ResourceExt;
+use kube::{ResourceExt, core::Selector};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{ClusterSpec, Completion, ElasticCluster, RESTART_ANNOTATION, ShardsSpec};
+use super::{CLUSTER_LABEL, ClusterSpec, Completion, ElasticCluster, QUEUE_LABEL, RESTART_ANNOTATION, ShardsSpec};
 use crate::{
     engine::{
         Balance, Env, OnExceeded, Resumption, Settings, ShardList, ShardSettings, Source, Stability, StartPermits,
@@ -22,6 +22,17 @@ pub const NOTICE_SECONDS: u32 = 20;
 const FAREWELL_SECONDS: u32 = 10;
 
 impl ElasticCluster {
+    /// Absent with a selector: pods that something else makes are admitted through that.
+    pub(crate) fn queue(&self) -> Option<&String> {
+        self.labels().get(QUEUE_LABEL).filter(|_| self.spec.template.is_some())
+    }
+
+    /// As `kubectl get pods --selector` takes it.
+    pub(crate) fn pod_selector(&self) -> String {
+        let given = self.spec.selector.clone().and_then(|selector| Selector::try_from(selector).ok());
+        given.map_or_else(|| format!("{CLUSTER_LABEL}={}", self.name_any()), |selector| selector.to_string())
+    }
+
     #[doc(hidden)]
     pub fn settings(&self) -> Settings {
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());

@@ -1,4 +1,7 @@
 //! What a user asks for. The rules that span fields are in `definition`.
+//!
+//! The comments are what `kubectl explain` and docs/reference/resource.md show. Where a default is not in the schema,
+//! the comment ends with "Defaults to ...", which that page puts in its column of defaults.
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns may well have the same type")]
 
@@ -46,42 +49,46 @@ pub(super) const DAY: u32 = 86_400;
 ))]
 #[non_exhaustive]
 pub struct ClusterSpec {
-    /// The fewest workers with which the group starts. Below it, PerRank waits with nothing running, and the other
-    /// modes go on with the workers that remain. Absent means 1; but under PerRank without allowedSizes it means the
-    /// wanted size, and in a scale-up the running size until the new one has registered.
+    /// The fewest workers with which the group starts. Below it, PerRank stops its ranks and waits, and the other modes
+    /// go on with the workers that remain. Defaults to 1, or the wanted size under PerRank without allowedSizes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = limits::WORKERS))]
     pub min_workers: Option<u32>,
     /// The most workers that are active at once.
     #[schemars(range(min = 1, max = limits::WORKERS))]
     pub max_workers: u32,
-    /// The pod that the operator makes for each worker, adding the agent to it. Of its metadata only labels and
-    /// annotations are used, and restartPolicy is always Never. Give this or selector.
+    /// The pod template from which the operator makes each worker's pod, adding the agent to it. Of its metadata only
+    /// labels and annotations are used, and restartPolicy is always Never. Give this or selector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<PodTemplateSpec>,
-    /// With a template: makes each worker's name its pod's hostname, and has WORKER.SERVICE resolve before the pod is
-    /// ready. The headless Service is made unless one of this name exists.
+    /// With a template, gives each pod its worker's name as hostname, and makes WORKER.SERVICE resolve before the pod
+    /// is ready. The operator makes the headless Service unless one of this name exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = r"^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
     pub service_name: Option<String>,
-    /// With a template: the claims that each worker gets, named CLAIM-WORKER as in a StatefulSet, and never deleted. Such
-    /// a worker has one pod at a time, and its shards wait for it through a planned replacement.
+    /// With a template and no spares, the volume claims that each worker gets. They are named CLAIM-WORKER, as in a
+    /// StatefulSet, and are never deleted. Such a worker has one pod at a time, and its shards wait for it during a
+    /// planned replacement.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub volume_claim_templates: Vec<PersistentVolumeClaim>,
-    /// Selects pods that something else makes, such as a Deployment. Give this or template. Immutable.
+    /// Selects pods that something else makes, such as a Deployment. Give this or template. The selector is immutable,
+    /// and so is the choice between the two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
-    /// With a template: how many workers to run, clamped to minWorkers..maxWorkers. Absent means maxWorkers, and 0
-    /// suspends. This is the field that kubectl scale sets; an autoscaler needs it to be present.
+    /// With a template, how many workers to run. The operator clamps it to minWorkers and maxWorkers, except that 0
+    /// suspends the cluster. This is the field that kubectl scale sets, and an autoscaler needs it to be present.
+    /// Defaults to maxWorkers.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = i32::MAX))]
     pub replicas: Option<u32>,
-    /// With a template: how many idle pods stand by, registered, to take a lost worker's place at once.
+    /// With a template, how many extra pods register and wait, so that one can take a lost worker's place at once.
+    /// Defaults to 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = limits::WORKERS))]
     pub spares: Option<u32>,
-    /// The sizes at which the group may run. It takes the largest that fits, and the other workers wait as spares.
+    /// The sizes at which the group may run. It takes the largest that fits, and the other workers wait as spares. A
+    /// size below minWorkers or above maxWorkers is never used. Defaults to any size.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(range(min = 1, max = limits::WORKERS)))]
     pub allowed_sizes: Option<Vec<u32>>,
@@ -89,15 +96,18 @@ pub struct ClusterSpec {
     pub rollout: Option<RolloutSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disruption: Option<DisruptionSpec>,
-    /// The cluster fails when it has been active this long. A suspension or a restart begins the time anew.
+    /// The cluster fails when it has been active this long, whatever tolerance.onExceeded says. The time starts again
+    /// after a suspension, a return to the queue or a restart. Defaults to no deadline.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub active_deadline_seconds: Option<u32>,
-    /// Deletes this resource, and with it the pods and the ledger, this long after it has succeeded or failed.
+    /// The operator deletes this resource, with its pods and its ledger, this long after it has succeeded or failed.
+    /// Defaults to never.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = i32::MAX))]
     pub ttl_seconds_after_finished: Option<u32>,
-    /// Stops all work and removes template pods. Checkpoints and the global state are kept.
+    /// Stops all work and deletes template pods. Checkpoints and the global state are kept, and state directories are
+    /// lost.
     #[serde(default)]
     pub suspend: bool,
     #[serde(default)]
@@ -112,13 +122,13 @@ pub struct ClusterSpec {
     pub shards: Option<ShardsSpec>,
 }
 
-/// With a template: how pods are replaced when it changes.
+/// How the operator replaces template pods when the template changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RolloutSpec {
-    /// How many new pods start before an old one stops, even beyond maxWorkers. With 0, old pods stop first, before
-    /// anything shows that a new one can run. Absent means 1, and with volumeClaimTemplates 0.
+    /// How many new pods start before an old one stops, even above maxWorkers. With 0, old pods stop first, before
+    /// anything shows that a new one can run. Defaults to 1, or 0 with volumeClaimTemplates.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = limits::WORKERS))]
     pub max_surge: Option<u32>,
@@ -127,14 +137,14 @@ pub struct RolloutSpec {
     pub min_ready_seconds: u32,
 }
 
-/// With shards and a template: the PodDisruptionBudget that the operator keeps, unless another selects the pods.
-/// Absent means the defaults.
+/// The PodDisruptionBudget that the operator keeps for a cluster with shards and a template, unless another budget
+/// selects its pods. The defaults apply also when this is absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct DisruptionSpec {
-    /// How many pods, spares included, may be missing or unready after an eviction. With no more pods than this, there
-    /// is no budget.
+    /// How many pods, spares included, may be missing or unready after an eviction. A cluster with no more pods than
+    /// this gets no budget.
     #[schemars(range(min = 1, max = limits::WORKERS))]
     pub max_unavailable: u32,
     /// When the budget has allowed no eviction for this long, it stops waiting for the pods that are not ready.
@@ -149,79 +159,81 @@ pub struct ProcessSpec {
     /// PerWorker runs one long-lived copy of the command. PerRank runs perWorker copies and restarts them at each
     /// epoch. PerShard runs one copy for each shard held. Immutable.
     pub mode: Mode,
-    /// The container that does the work. Absent means the first. With a template it must have a command.
+    /// The container that does the work. With a template it must have a command. Defaults to the first container.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub container: Option<String>,
-    /// PerRank: how many processes each pod runs. Absent means 1.
+    /// Under PerRank, how many processes each pod runs. Defaults to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1024))]
     pub per_worker: Option<u32>,
-    /// PerRank: the command starts the pod's ranks itself, as torchrun does. It runs once in each pod, and RANK and
-    /// WORLD_SIZE count pods.
+    /// Under PerRank, says that the command starts the pod's ranks itself, as torchrun does. It then runs once in each
+    /// pod, and RANK and WORLD_SIZE count pods. Defaults to false.
     #[serde(skip_serializing_if = "is_default")]
     pub launcher: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<CheckSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<StateSpec>,
-    /// When a process counts as running: once Started, once its Port accepts connections, or once it has Reported so
-    /// to its agent. Absent means Started. Not for PerRank.
+    /// When a process counts as running: as soon as it has Started, when its Port accepts connections, or when it has
+    /// Reported to its agent that it is ready. PerRank takes only Started. Defaults to Started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<Readiness>,
-    /// Where a pod runs several ranks or shards: whether each line that one prints is Labelled with its number, or
-    /// left Raw. Absent means Labelled.
+    /// Where a pod runs several ranks or shards, Labelled marks each line of output with its rank or shard, and Raw
+    /// leaves the output as it is. Defaults to Labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Output>,
-    /// From SIGTERM to SIGKILL on a planned change or an announced eviction.
+    /// How long a process has from SIGTERM to SIGKILL on a planned change, an eviction or the end of the cluster.
     #[schemars(range(max = DAY))]
     pub stop_grace_seconds: u32,
-    /// From SIGTERM to SIGKILL after a failure.
+    /// How long a process has from SIGTERM to SIGKILL when it is stopped because of a failure.
     #[schemars(range(max = DAY))]
     pub failure_grace_seconds: u32,
-    /// Whether a worker that cannot renew its lease stops its work (Stop) or goes on (Continue). With Continue a
-    /// shard or the coordinator's role can have two holders. Absent means Continue for PerRank, and otherwise Stop.
+    /// Whether a worker that cannot renew its lease stops its work (Stop) or goes on (Continue). With Continue, a shard
+    /// or the coordinator's role can have two holders. Defaults to Stop, or Continue under PerRank.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_lease_loss: Option<OnLeaseLoss>,
-    /// PerRank: Python modules, such as torch, that a fork server imports, so that the ranks start warm.
+    /// Under PerRank, the Python modules, such as torch, that a fork server imports ahead of time so that ranks start
+    /// warm.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = 32),
         inner(length(max = 128), regex(pattern = r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$"))
     )]
     pub preload: Vec<String>,
-    /// A process that has reported a step has failed when it reports no higher one for this long.
+    /// A process that has reported a step fails if it reports no higher step for this long. Defaults to no timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub progress_timeout_seconds: Option<u32>,
 }
 
-/// With a template: a test of the node, run in the work container before a pod joins and after a failure that it was
-/// first in. If it fails, the pod is replaced on another node.
+/// A health check of the node, for template pods. The agent runs it in the work container before the pod joins, and
+/// again after a failure that began in that pod. If it fails, the operator replaces the pod on another node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CheckSpec {
-    /// The program and its arguments, which exits with 0 if all is well.
+    /// The program and its arguments. It must exit with 0 if the node is healthy.
     #[schemars(length(min = 1, max = 32), inner(length(max = 2_048)))]
     pub command: Vec<String>,
-    /// It has failed if it takes longer.
+    /// The check fails if it takes longer than this.
     #[serde(default = "CheckSpec::usual_timeout")]
     #[schemars(range(min = 1, max = DAY))]
     pub timeout_seconds: u32,
 }
 
-/// For ranks or shards, with a template: the volume that has a pod's state directories, their versions, and the copies
-/// that it keeps for other pods. Absent means the node's disk, with no limit.
+/// The volume that holds a template pod's state directories, their versions, and the copies that it keeps for other
+/// pods. It needs shards or PerRank.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct StateSpec {
-    /// The size of the volume, such as 10Gi. A version or a copy that would not fit is refused.
+    /// The size of the volume, such as 10Gi. The agent refuses a version or a copy that would not fit. Defaults to no
+    /// limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), regex(pattern = r"^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$"))]
     pub max_size: Option<String>,
-    /// Disk or Memory. What is in Memory counts against the container's limit.
+    /// Whether the volume is on the node's Disk or in Memory, where it counts against the container's memory limit.
     pub medium: Medium,
 }
 
@@ -233,70 +245,76 @@ pub enum Medium {
     Memory,
 }
 
-/// How long changes wait, so that running work is interrupted once for many of them.
+/// How long changes of size wait, so that running work is interrupted once for many of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StabilitySpec {
-    /// Joins and resizes are applied together once none has come for this long.
+    /// The operator applies joins and resizes together, once none has come for this long.
     #[schemars(range(max = DAY))]
     pub window_seconds: u32,
-    /// They are applied this long after the first at the latest.
+    /// The longest that a join or a resize waits for the window.
     #[schemars(range(max = DAY))]
     pub max_wait_seconds: u32,
-    /// How long a lost worker's rank, shards and role are held for a replacement.
+    /// How long the operator holds a lost worker's rank, shards and role for a replacement.
     #[schemars(range(max = DAY))]
     pub replacement_wait_seconds: u32,
 }
 
-/// How much failure is tolerated. Evictions, preemptions, deletions and the operator's own outages do not count.
+/// How much failure the cluster tolerates. Evictions, preemptions, deletions and the operator's own outages do not
+/// count.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ToleranceSpec {
-    /// A worker fails when it has been silent this long. Also the length of its lease.
+    /// A worker fails when it has been silent this long. This is also the length of its lease.
     #[schemars(range(min = 2, max = 300))]
     pub heartbeat_timeout_seconds: u32,
-    /// Tolerance is exceeded when this many incidents have been charged since the count was reset.
+    /// Tolerance is exceeded when this many incidents have been counted since resetAfterSeconds last reset the count.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_consecutive_failures: u32,
-    /// Tolerance is exceeded when this many incidents have been charged in all, or since the last restart.
+    /// Tolerance is exceeded when this many incidents have been counted since the cluster was created or restarted.
+    /// Defaults to no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_failures: Option<u32>,
-    /// Tolerance is exceeded when more than this percentage of maxWorkers, rounded up, have failed since the count
-    /// was reset.
+    /// Tolerance is exceeded when more than this percentage of maxWorkers, rounded up, have failed since the count was
+    /// reset. Each worker counts once.
     #[schemars(range(max = 100))]
     pub failure_percentage: u32,
-    /// The count is reset after this long of healthy running. Ranks that report steps must first pass their best.
+    /// The operator resets the count of consecutive failures after this long at minWorkers or more with no new
+    /// incident. Ranks that report steps must first pass their best step.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub reset_after_seconds: u32,
-    /// Tolerance is exceeded when a cluster that has run stays below minWorkers this long. Absent waits for ever.
+    /// Tolerance is exceeded when a cluster that has reached minWorkers stays below it this long. Defaults to no
+    /// timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = i32::MAX))]
     pub below_min_timeout_seconds: Option<u32>,
-    /// A template pod that has not registered this long after it was scheduled is replaced, and a shard that does not
-    /// run this long after its grant is given to another worker.
+    /// The operator replaces a template pod that has not registered this long after it was scheduled, which includes
+    /// its image pull, its init containers and its check. It also moves a shard that does not run this long after its
+    /// grant.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub start_timeout_seconds: u32,
-    /// PerRank: it is a failure if some ranks still run this long after a worker's have finished. Absent waits for ever.
+    /// Under PerRank, it is a failure if some ranks still run this long after another worker's ranks have finished.
+    /// Defaults to no timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub finish_timeout_seconds: Option<u32>,
-    /// Exit codes that exceed tolerance at once.
+    /// Tolerance is exceeded at once when a process fails with one of these exit codes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 255), inner(range(min = 1, max = 255)))]
     pub fatal_exit_codes: Vec<i32>,
-    /// Degrade sets the Degraded condition and goes on with back-off. Fail ends the cluster. Absent means Fail for
-    /// PerRank, and otherwise Degrade.
+    /// What happens when tolerance is exceeded. Degrade sets the Degraded condition and goes on with back-off, and Fail
+    /// ends the cluster. Defaults to Degrade, or Fail under PerRank.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_exceeded: Option<OnExceeded>,
 }
 
-/// Who coordinates.
+/// How the coordinator's role passes from one worker to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SuccessionSpec {
-    /// Original hands the role back to the first coordinator when its worker is admitted again. Never leaves it
-    /// with the successor. Absent means Never for PerRank, and otherwise Original.
+    /// Original hands the role back to the first coordinator when its worker is admitted again. Never leaves it with
+    /// the successor. Defaults to Original, or Never under PerRank.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumption: Option<Resumption>,
 }

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
-    /// The generation of the spec that this status was compared with.
+    /// The generation of the spec that this status describes, or 0 until the operator has read one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     #[serde(default)]
@@ -62,7 +62,7 @@ pub struct ClusterStatus {
     pub rescales: Vec<Rescale>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acknowledged: Option<Acknowledged>,
-    /// The UID of the cluster's first ledger. By it the operator knows a later ledger for a replacement.
+    /// The UID of the cluster's first ledger, by which the operator tells a replaced ledger from a first one.
     #[serde(rename = "firstLedgerUID", default, skip_serializing_if = "Option::is_none")]
     pub first_ledger_uid: Option<String>,
 }
@@ -70,7 +70,7 @@ pub struct ClusterStatus {
 /// The last requests by annotation that the operator has taken up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledged {
-    /// From the annotation elasticcluster.dev/restart.
+    /// The last value of the annotation elasticcluster.dev/restart that the operator has acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -29,6 +29,12 @@ const TOKEN_BYTES: usize = 16 * 1024;
 pub(super) struct Worker {
     pub cluster: Arc<Cluster>,
     pub pod: PodUid,
+}
+
+/// The same, for a heartbeat, which may come before the leader knows the cluster.
+pub(super) struct Heartbeater {
+    pub key: ClusterKey,
+    pub pod: PodUid,
     pub forwarded: bool,
     pub arrived: Instant,
 }
@@ -74,17 +80,20 @@ impl FromRequestParts<Arc<Api>> for Worker {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let key = cluster_key(parts).await?;
+        let pod = api.admit_worker(&key, bearer(parts)?, false).await?;
+        Ok(Self { cluster: api.cluster(&key)?, pod })
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Heartbeater {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         let arrived = parts.extensions.get().map_or_else(Instant::now, |Arrived(at)| *at);
         let key = cluster_key(parts).await?;
-        let caller = api.identity.authenticate(bearer(parts)?).await?;
-        let pod = pod_of(&caller, &key)
-            .ok_or_else(|| Code::Forbidden.because("the token is not bound to a pod of this namespace"))?;
-        api.throttle.admit(pod.as_str(), is_heartbeat(parts))?;
-        if is_heartbeat(parts) {
-            api.registry()?.wait_out_takeover(&key).await;
-        }
-        let forwarded = parts.headers.contains_key(FORWARDED);
-        Ok(Self { cluster: api.cluster(&key)?, pod: pod.clone(), forwarded, arrived })
+        let pod = api.admit_worker(&key, bearer(parts)?, true).await?;
+        Ok(Self { key, pod, forwarded: parts.headers.contains_key(FORWARDED), arrived })
     }
 }
 
@@ -105,6 +114,15 @@ impl FromRequestParts<Arc<Api>> for DataReader {
 }
 
 impl Api {
+    /// Returns the pod that the token is bound to.
+    pub(super) async fn admit_worker(&self, key: &ClusterKey, token: &str, heartbeat: bool) -> Result<PodUid, Problem> {
+        let caller = self.identity.authenticate(token).await?;
+        let pod = pod_of(&caller, key)
+            .ok_or_else(|| Code::Forbidden.because("the token is not bound to a pod of this namespace"))?;
+        self.throttle.admit(pod.as_str(), heartbeat)?;
+        Ok(pod.clone())
+    }
+
     async fn admit_reader(&self, parts: &mut Parts, what: Readable) -> Result<Arc<Cluster>, Problem> {
         let key = cluster_key(parts).await?;
         let token = bearer(parts)?;
@@ -119,19 +137,17 @@ impl Api {
         cluster
     }
 
-    fn registry(&self) -> Result<Arc<Registry>, Problem> {
+    pub(super) fn registry(&self) -> Result<Arc<Registry>, Problem> {
         self.registry.borrow().clone().ok_or_else(|| Code::Unavailable.because("this replica is not the leader"))
     }
 
     fn cluster(&self, key: &ClusterKey) -> Result<Arc<Cluster>, Problem> {
-        self.registry()?
-            .get(key)
-            .ok_or_else(|| Code::UnknownCluster.because("the operator has not seen a cluster of this name"))
+        self.registry()?.for_call(key)
     }
 }
 
 /// The names go on into calls to the API server, so they must be names that Kubernetes could have.
-async fn cluster_key(parts: &mut Parts) -> Result<ClusterKey, Problem> {
+pub(super) async fn cluster_key(parts: &mut Parts) -> Result<ClusterKey, Problem> {
     let Path(key) = Path::<ClusterKey>::from_request_parts(parts, &()).await?;
     if !is_kubernetes_name(&key.namespace) || !is_kubernetes_name(&key.name) {
         return Err(Code::Malformed.because("the namespace and the cluster must be Kubernetes names"));

@@ -14,14 +14,15 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Identity, Registry, reads, throttle::Throttle, worker};
+use super::{Backlog, Identity, Registry, reads, stream::Streams, throttle::Throttle, worker};
 use crate::{
     http::PROBLEM_JSON,
     protocol::{Code, Problem},
 };
 
 /// Enough for one worker to hold every shard and release them all with their checkpoints.
-const BODY_BYTES: usize = 2 << 20;
+pub(super) const BODY_BYTES: usize = 2 << 20;
+pub(super) const CLUSTER_PATH: &str = "/v1/namespaces/{namespace}/clusters/{name}";
 
 /// What the handlers share.
 pub struct Api {
@@ -30,6 +31,8 @@ pub struct Api {
     pub(super) replicas: watch::Receiver<Arc<[String]>>,
     pub(super) identity: Box<dyn Identity>,
     pub(super) throttle: Throttle,
+    pub(super) backlog: Backlog,
+    pub(super) streams: Streams,
 }
 
 impl Api {
@@ -37,8 +40,14 @@ impl Api {
         registry: watch::Receiver<Option<Arc<Registry>>>,
         replicas: watch::Receiver<Arc<[String]>>,
         identity: impl Identity,
-    ) -> Self {
-        Self { registry, replicas, identity: Box::new(identity), throttle: Throttle::default() }
+        backlog: Backlog,
+    ) -> Arc<Self> {
+        let (throttle, streams) = Default::default();
+        Arc::new(Self { registry, replicas, identity: Box::new(identity), throttle, backlog, streams })
+    }
+
+    pub(super) fn leads(&self) -> bool {
+        self.registry.borrow().is_some()
     }
 }
 
@@ -68,19 +77,21 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(reads::vitals))
         .routes(routes!(reads::route))
         .routes(routes!(reads::events));
-    OpenApiRouter::with_openapi(Info::openapi())
-        .nest("/v1/namespaces/{namespace}/clusters/{name}", cluster)
-        .routes(routes!(health))
+    OpenApiRouter::with_openapi(Info::openapi()).nest(CLUSTER_PATH, cluster).routes(routes!(health))
 }
 
-pub fn router(api: Api) -> Router {
+pub fn router(api: Arc<Api>) -> Router {
     let document = Json(Arc::new(openapi()));
     Router::from(routes())
         .route("/openapi.json", get(async move || document.clone()))
         .fallback(async || Code::NotFound.because("there is no such route"))
-        .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("see /openapi.json"))
+        .method_not_allowed_fallback(no_such_method)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .with_state(Arc::new(api))
+        .with_state(api)
+}
+
+pub(super) async fn no_such_method() -> Problem {
+    Code::MethodNotAllowed.because("see /openapi.json")
 }
 
 /// Every call under `/v1` takes a bearer token, and can be refused with a problem document.

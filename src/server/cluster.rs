@@ -37,6 +37,8 @@ pub struct Cluster {
     longest_lease: AtomicU64,
     /// Wakes the loop.
     pub(super) due: Notify,
+    /// A caller needs the ledger to be taken over.
+    pub(super) wanted: Notify,
     /// Changes whenever a report could.
     pub(super) progress: watch::Sender<()>,
 }
@@ -73,7 +75,8 @@ impl Cluster {
     ) -> Self {
         let longest_lease = AtomicU64::new(host.longest_lease(Instant::now()).as_millis() as u64);
         let shared = Mutex::new(Shared { host, journal: Journal::default(), tally: Tally::default(), headcount });
-        Self { key, uid, authority, shared, longest_lease, due: Notify::new(), progress: watch::Sender::new(()) }
+        let (due, wanted, progress) = (Notify::new(), Notify::new(), watch::Sender::new(()));
+        Self { key, uid, authority, shared, longest_lease, due, wanted, progress }
     }
 
     /// Takes in the world as it is now.
@@ -109,17 +112,21 @@ impl Cluster {
     /// Returns once the ledger has been taken over.
     pub(super) async fn opened(&self) {
         let mut progress = self.progress();
-        while self.read(|_| Ok(())).is_err() && progress.changed().await.is_ok() {}
+        while !self.is_taken_over() && progress.changed().await.is_ok() {}
+    }
+
+    pub(super) fn is_taken_over(&self) -> bool {
+        self.enter(|shared| shared.host.is_taken_over()) == Ok(true)
     }
 
     pub(super) async fn heartbeat(
         &self,
         pod: &PodUid,
-        heartbeat: Heartbeat,
+        heartbeat: Box<Heartbeat>,
         arrived: Instant,
     ) -> Result<Answer, Problem> {
         let (waiter, woken) = oneshot::channel();
-        let held = self.with(|host, now| host.heartbeat(pod, heartbeat, arrived, waiter, now))??;
+        let held = self.with(|host, now| host.heartbeat(pod, *heartbeat, arrived, waiter, now))??;
         // This future is dropped when the caller's connection is.
         let disconnect = scopeguard::guard((), |()| _ = self.with(|host, now| host.disconnect(held, now)));
         wait(woken, held.until).await;

@@ -5,6 +5,7 @@
 
 mod access;
 mod api;
+mod backlog;
 mod cluster;
 mod headcount;
 mod identity;
@@ -13,6 +14,7 @@ mod metrics;
 mod reads;
 mod registry;
 mod store;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -20,9 +22,14 @@ mod worker;
 
 pub use access::{Arrived, FORWARDED, bearer, is_heartbeat};
 pub use api::{Api, router};
+pub use backlog::Backlog;
 pub use cluster::Cluster;
 pub use identity::{Caller, Identity, Readable};
 pub use journal::Cursor;
 pub use metrics::render_metrics;
 pub use registry::{ClusterKey, Registry};
 pub use store::{Store, rest_after};
+pub use stream::{SILENCE, with_streams};
+
+/// The most callers that a replica keeps something for, such as a token that it has checked.
+pub const CALLERS: usize = 128 * 1024;

@@ -9,8 +9,8 @@ use std::{
 use derive_more::Display;
 use serde::Deserialize;
 use tokio::{
-    sync::{Notify, watch},
-    time::timeout_at,
+    sync::watch,
+    time::{sleep, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
 use utoipa::IntoParams;
@@ -18,8 +18,14 @@ use utoipa::IntoParams;
 use super::{Cluster, Store, cluster::Host, headcount::Headcount, store};
 use crate::{
     engine::{Authority, LeaderTerm, Observation},
-    protocol::TAKEOVER,
+    host::{Extensions, TakeoverWait},
+    protocol::{Code, Heartbeat, Problem},
 };
+
+/// A new leader knows by then which clusters there are.
+const LISTING: Duration = Duration::from_secs(30);
+/// How often a heartbeat looks whether its cluster has been started.
+const LOOK: Duration = Duration::from_millis(100);
 
 /// Names a cluster.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, IntoParams)]
@@ -35,7 +41,6 @@ pub struct Registry {
     authority: watch::Receiver<Authority>,
     /// The election reads it to renew the Lease, so nobody waits for a cluster's lock while holding it.
     clusters: RwLock<Clusters>,
-    started: Notify,
     headcount: Headcount,
 }
 
@@ -44,12 +49,14 @@ struct Clusters {
     running: HashMap<ClusterKey, (Arc<Cluster>, AbortOnDropHandle<()>)>,
     /// The names of deleted clusters, until the last of their leases has run out.
     leases_end: HashMap<ClusterKey, Instant>,
+    /// Given for clusters that had not been started yet.
+    extensions: Extensions,
     closed: bool,
 }
 
 impl Registry {
     pub fn new(term: LeaderTerm, authority: watch::Receiver<Authority>) -> Self {
-        Self { term, authority, clusters: RwLock::default(), started: Notify::new(), headcount: Headcount::default() }
+        Self { term, authority, clusters: RwLock::default(), headcount: Headcount::default() }
     }
 
     pub fn term(&self) -> &LeaderTerm {
@@ -60,22 +67,56 @@ impl Registry {
         self.read(|clusters| clusters.running.get(key).map(|(cluster, _)| cluster.clone()))
     }
 
-    /// In the first seconds of a leader's term, waits until a cluster can answer.
-    pub(super) async fn wait_out_takeover(&self, key: &ClusterKey) {
-        let opened = async {
-            loop {
-                let started = self.started.notified();
-                match self.get(key) {
-                    Some(cluster) => return cluster.opened().await,
-                    None => started.await,
-                }
+    /// The cluster that a call is for. If its ledger has yet to be taken over, it goes first.
+    pub(super) fn for_call(&self, key: &ClusterKey) -> Result<Arc<Cluster>, Problem> {
+        self.get(key).inspect(|cluster| cluster.wanted.notify_one()).ok_or_else(unknown)
+    }
+
+    /// The cluster that a heartbeat is for. Early in a leader's term, this waits for its ledger to be taken over.
+    pub(super) async fn for_heartbeat(
+        &self,
+        key: &ClusterKey,
+        heartbeat: &Heartbeat,
+        arrived: Instant,
+    ) -> Result<Arc<Cluster>, Problem> {
+        let Some(wait) = TakeoverWait::of(heartbeat, arrived, &self.term) else {
+            return self.for_call(key);
+        };
+        if let Some(cluster) = self.get(key).filter(|cluster| cluster.is_taken_over()) {
+            return Ok(cluster);
+        }
+        // If it is still not taken over by then, its host refuses the heartbeat.
+        let _ = Box::pin(timeout_at(wait.until.into(), self.taken_over(key, wait.urgent))).await;
+        if let Some(cluster) = self.get(key) {
+            return Ok(cluster);
+        }
+
+        let (Clusters { running, leases_end, extensions, closed, .. }, now) = (&mut *self.write(), Instant::now());
+        if let Some((cluster, _)) = running.get(key) {
+            return Ok(cluster.clone());
+        }
+        let may_come = !*closed && !leases_end.contains_key(key) && now < self.term.since + LISTING;
+        let extension =
+            may_come.then(|| extensions.give(heartbeat, arrived, (&self.term, *self.authority.borrow()), now));
+        Err(Problem { lease_extension: extension.flatten(), ..unknown() })
+    }
+
+    async fn taken_over(&self, key: &ClusterKey, urgent: bool) {
+        let cluster = loop {
+            match self.get(key) {
+                Some(cluster) => break cluster,
+                None => sleep(LOOK).await,
             }
         };
-        let until = self.term.since + TAKEOVER;
-        if Instant::now() < until {
-            // If it is still not open, the call is refused in the usual way.
-            let _ = Box::pin(timeout_at(until.into(), opened)).await;
+        if urgent {
+            cluster.wanted.notify_one();
         }
+        cluster.opened().await;
+    }
+
+    /// In all clusters together.
+    pub fn workers(&self) -> usize {
+        self.headcount.total()
     }
 
     pub fn all(&self) -> Vec<Arc<Cluster>> {
@@ -87,12 +128,11 @@ impl Registry {
         self.get(&key).inspect(|earlier| self.retire(earlier));
         let mut clusters = self.write();
         let leases_end = clusters.leases_end.remove(&key).unwrap_or(self.term.since);
-        let host = Host::new(self.term.clone(), *self.authority.borrow(), observation, leases_end);
+        let host = Host::new(self.term.clone(), *self.authority.borrow(), observation, leases_end, clusters.extensions);
         let cluster = Arc::new(Cluster::new(key.clone(), uid, self.authority.clone(), host, self.headcount.share()));
         if !clusters.closed {
             let task = AbortOnDropHandle::new(tokio::spawn(store::run(cluster.clone(), store)));
             clusters.running.insert(key, (cluster.clone(), task));
-            self.started.notify_waiters();
         }
         cluster
     }
@@ -134,4 +174,8 @@ impl Registry {
     fn read<T>(&self, read: impl FnOnce(&Clusters) -> T) -> T {
         read(&self.clusters.read().expect("a panic ends the process"))
     }
+}
+
+fn unknown() -> Problem {
+    Code::UnknownCluster.because("the operator has not seen a cluster of this name")
 }

@@ -8,6 +8,7 @@ use std::{
 use anyhow::anyhow;
 use futures::future::OptionFuture;
 use tokio::{
+    sync::Notify,
     task::yield_now,
     time::{sleep, sleep_until},
 };
@@ -25,7 +26,8 @@ const LONG_PASS: Duration = Duration::from_millis(3);
 
 /// The home of one cluster's ledger. [`Step`] says what each call must do.
 pub trait Store: Send + 'static {
-    fn open(&mut self) -> impl Future<Output = Result<Loaded, OpenError>> + Send;
+    /// `wanted` is notified once a caller needs it, which a store that opens many in turn should heed.
+    fn open(&mut self, wanted: &Notify) -> impl Future<Output = Result<Loaded, OpenError>> + Send;
 
     fn write(&mut self, ledger: &LedgerSpec) -> impl Future<Output = Result<(), WriteError>> + Send;
 
@@ -50,7 +52,8 @@ pub(super) async fn run(cluster: Arc<Cluster>, mut store: impl Store) {
         let Ok(step) = cluster.enter(|shared| shared.host.poll(Instant::now())) else { continue };
         match step {
             Step::Open => {
-                let loaded = contain_future(store.open()).await.unwrap_or_else(|it| Err(anyhow!(it).into()));
+                let loaded =
+                    contain_future(store.open(&cluster.wanted)).await.unwrap_or_else(|it| Err(anyhow!(it).into()));
                 follow(&cluster, |shared| {
                     shared.journal = Journal::default();
                     shared.host.handle_opened(loaded, Instant::now());

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::{Cluster, ClusterKey, Cursor, Registry, Store};
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 struct InMemory(LedgerSpec);
 
 impl Store for InMemory {
-    async fn open(&mut self) -> Result<Loaded, OpenError> {
+    async fn open(&mut self, _: &Notify) -> Result<Loaded, OpenError> {
         Ok(Loaded { record: self.0.record()?, ..Loaded::default() })
     }
 
@@ -40,7 +40,8 @@ fn registry() -> Registry {
 async fn start(registry: &Registry, name: &str) -> Arc<Cluster> {
     let spec = json!({"maxWorkers": 2, "selector": {"matchLabels": {"app": name}}});
     let settings = resource::parse(&json!({"metadata": {"name": name}, "spec": spec})).unwrap().settings();
-    let observation = Observation { settings, pods: Some([].into()), refusal: None, submission: None };
+    let observation =
+        Observation { settings, pods: Some([].into()), refusal: None, submission: None, checkpoint: None };
     let key = ClusterKey { namespace: "default".into(), name: name.into() };
     let cluster = registry.start(key, name.into(), observation, InMemory(LedgerSpec::new(None)));
     cluster.opened().await;

@@ -3,7 +3,11 @@
 use std::{
     hash::{BuildHasher, RandomState},
     num::NonZeroU32,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
 };
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -21,6 +25,9 @@ pub(super) struct Throttle {
     limiter: DefaultKeyedRateLimiter<u64>,
     streams: Cache<u64, Arc<Semaphore>>,
     hasher: RandomState,
+    began: Instant,
+    /// The minute in which the limiter was last swept.
+    swept: AtomicU64,
 }
 
 impl Default for Throttle {
@@ -29,6 +36,8 @@ impl Default for Throttle {
             limiter: RateLimiter::keyed(Quota::per_second(PER_SECOND).allow_burst(BURST)),
             streams: Cache::new(4 * limits::WORKERS as usize),
             hasher: RandomState::new(),
+            began: Instant::now(),
+            swept: AtomicU64::new(0),
         }
     }
 }
@@ -46,7 +55,8 @@ impl Throttle {
     pub fn admit(&self, caller: &str, heartbeat: bool) -> Result<(), Problem> {
         let key = self.hasher.hash_one((caller, heartbeat));
         // Callers come and go. Sweeping now and then keeps only the recent ones.
-        if self.limiter.len() > 8 * limits::WORKERS as usize {
+        let minute = self.began.elapsed().as_secs() / 60;
+        if self.swept.load(Relaxed) < minute && self.swept.fetch_max(minute, Relaxed) < minute {
             self.limiter.retain_recent();
         }
         let refusal = |_| Code::TooManyRequests.because(format!("the limit is {PER_SECOND} requests a second"));

@@ -1,16 +1,19 @@
 //! The calls that a worker makes as itself.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Api, ClusterKey, access::Worker};
+use super::{
+    Api, ClusterKey,
+    access::{Heartbeater, Worker},
+};
 use crate::{
     http::{Parsed, Path},
     protocol::{
-        Answer, Heartbeat, OfferCheckpoints, Permit, Problem, PublishState, Register, Registered, ShardId,
+        Answer, Heartbeat, OfferCheckpoints, Permit, PodUid, Problem, PublishState, Register, Registered, ShardId,
         StoreCheckpoint, TakePermit, Unregister,
     },
 };
@@ -26,7 +29,12 @@ pub(super) struct ShardPath {
     post, path = "/register", params(ClusterKey), request_body = Register,
     responses((status = 200, description = "The registration is stored", body = Registered))
 )]
-pub(super) async fn register(worker: Worker, Parsed(request): Parsed<Register>) -> Result<Json<Registered>, Problem> {
+pub(super) async fn register(
+    State(api): State<Arc<Api>>,
+    worker: Worker,
+    Parsed(request): Parsed<Register>,
+) -> Result<Json<Registered>, Problem> {
+    api.backlog.wait().await;
     worker.cluster.change(|engine, now| engine.handle_register(&worker.pod, request, now)).await.map(Json)
 }
 
@@ -37,11 +45,26 @@ pub(super) async fn register(worker: Worker, Parsed(request): Parsed<Register>) 
 )]
 pub(super) async fn heartbeat(
     State(api): State<Arc<Api>>,
-    worker: Worker,
-    Parsed(heartbeat): Parsed<Heartbeat>,
+    Heartbeater { key, pod, forwarded, arrived }: Heartbeater,
+    Parsed(heartbeat): Parsed<Box<Heartbeat>>,
 ) -> Result<Json<Answer>, Problem> {
-    let answer = worker.cluster.heartbeat(&worker.pod, heartbeat, worker.arrived).await?;
-    Ok(Json(Answer { replicas: api.replicas.borrow().clone(), direct: !worker.forwarded, ..answer }))
+    api.heartbeat(&key, &pod, heartbeat, arrived, !forwarded).await.map(Json)
+}
+
+impl Api {
+    /// Whether it came as a request of its own or in a stream.
+    pub(super) async fn heartbeat(
+        &self,
+        key: &ClusterKey,
+        pod: &PodUid,
+        heartbeat: Box<Heartbeat>,
+        arrived: Instant,
+        direct: bool,
+    ) -> Result<Answer, Problem> {
+        let cluster = self.registry()?.for_heartbeat(key, &heartbeat, arrived).await?;
+        let answer = cluster.heartbeat(pod, heartbeat, arrived).await?;
+        Ok(Answer { replicas: self.replicas.borrow().clone(), direct, ..answer })
+    }
 }
 
 /// Leaves the cluster, gracefully or as failed, once all work has ended

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from api.support import kubelet
+from api.support import proxy as calls
 from api.support.agent import Pod
 from harness.manifests import selecting, sharded
 from harness.processes import BINARY
@@ -89,6 +90,31 @@ def test_an_agent_in_a_crowd_has_a_connection_to_the_standby_before_it_needs_one
     pod(cluster, "one").agent()
 
     wait_for(lambda: established in Path("/proc/net/tcp").read_text())
+
+
+def test_work_runs_on_for_many_leases_while_a_new_leader_cannot_take_the_ledger_over(
+    operator, create_for, pod, proxy
+):
+    leader, standby = operator.running()[0], operator.start(proxy)
+    for replica in (leader, standby):
+        labels = {"app.kubernetes.io/name": "elastic-cluster"}
+        kubelet.Pod.create(operator.home, replica.name, labels).start(replica.address)
+    lease = {"heartbeatTimeoutSeconds": 6}
+    cluster = create_for(operator, **sharded(1, selector=selecting(), tolerance=lease))
+    worker = pod(cluster, "one")
+    worker.agent("--", "sh", "-c", "trap 'echo work stops' TERM; echo work runs; sleep 600 & wait")
+    cluster.wait_until_settled(1)
+    before, revision = worker.log().count("work "), cluster.revision()
+    takeover = proxy.refuse(calls.LEDGER_WRITES)
+
+    leader.terminate()
+
+    assert stays(lambda: worker.log().count("work "), before, seconds=15)
+    assert takeover.struck
+    takeover.lift()
+    wait_for(lambda: cluster.read("cluster-state").body.get("revision", 0) > revision)
+    assert cluster.wait_until_settled(1)["failures"]["total"] == 0
+    assert worker.log().count("work ") == before
 
 
 def test_a_terminating_agent_offers_its_last_checkpoint_until_an_operator_is_back(

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from urllib.parse import parse_qs
 
 import pytest
 from api.support import proxy as calls
@@ -174,3 +175,20 @@ def test_a_settled_cluster_writes_nothing_for_a_minute_though_the_api_server_is_
     observe, before, since = left_alone
 
     assert stays(observe, before, seconds=max(1, since + 60 - time.monotonic()))
+
+
+def test_the_operator_asks_for_no_pods_but_its_own_and_those_that_a_cluster_selects(
+    install, create_for, proxy
+):
+    operator = install()
+    operator.start(proxy)
+    create_for(operator, "made", maxWorkers=1).form(1)
+    create_for(operator, selector=selecting()).form(1)
+
+    queries = (parse_qs(it.line.partition("?")[2]) for it in proxy.matching(r"^GET \S*/pods\?"))
+
+    own = ["app.kubernetes.io/name=elastic-cluster", "elasticcluster.dev/cluster", "app=demo"]
+    assert {it["labelSelector"][0] for it in queries if "fieldSelector" not in it} == set(own)
+    # Only the API server's cache can answer a list for each of a thousand selectors.
+    first = proxy.matching(r"^GET \S*/pods\?.*labelSelector=app%3Ddemo")[0]
+    assert parse_qs(first.line.partition("?")[2])["resourceVersion"] == ["0"]

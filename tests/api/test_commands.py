@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from api.support.people import administrator, person
@@ -27,6 +28,7 @@ def test_status_shards_and_events_agree_with_the_workers_and_the_resource(settle
     # This control plane has no Service for the operator.
     (note,) = errors.splitlines()
     assert note.startswith("this may be stale: the operator has no Service")
+    assert f"in the namespace {settled.operator.home.name};" in note
     assert ec.json("status demo")["status"] == settled.get()["status"]
     assert [(it["worker"], it["token"]) for it in ec.json("shards demo")] == [
         (held[shard].name, held[shard].grants()[shard]) for shard in range(4)
@@ -58,6 +60,10 @@ def test_the_cluster_is_found_as_kubectl_would_find_it(settled, control_plane, t
     assert "nowhere" in ec.refusal("status demo --context nowhere")
 
 
+def test_logs_names_a_container_that_no_pod_has(ec):
+    assert ec.refusal("logs demo -c typo") == 'no pod has a container "typo"'
+
+
 def test_it_is_a_plugin_of_kubectl(ec, tmp_path):
     (tmp_path / "kubectl-ec").symlink_to(BINARY)
     path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
@@ -68,8 +74,33 @@ def test_it_is_a_plugin_of_kubectl(ec, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("check", ["checkpoint"]),
+        ("checkpoint ", ["get", "set", "reset", "help"]),
+        ("logs demo --sh", ["--shard"]),
+        ("status demo -o y", ["yaml"]),
+        ("logs -n {namespace} d", ["demo"]),
+        ("checkpoint get --namespace={namespace} ", ["demo"]),
+        ("logs -n default d", []),
+    ],
+)
+def test_kubectl_completes_the_plugin(settled, ec, typed, offered):
+    words = typed.format(namespace=settled.namespace.name).split(" ")
+    path = {"PATH": f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}"}
+    kubectl = replace(ec, program=("kubectl", "__complete", "ec", *words), options=())
+
+    *lines, directive = replace(kubectl, variables=ec.variables | path)("").splitlines()
+
+    found = [it.split("\t")[0] for it in lines]
+    assert [it for it in found if words[-1] or not it.startswith("-")] == offered
+    assert directive == ":4"
+
+
+@pytest.mark.parametrize(
     "line",
     [
+        *("logs other", "checkpoint get other 0", "checkpoint reset other 0"),
         *("status other -w", "shards other", "events other", "ui other", "restart other"),
         *("promote other", "move other 0 a", "drain other a", "suspend other", "resume other"),
     ],

@@ -2,7 +2,7 @@
 
 from api.support.kubelet import Pod
 from api.support.operator import AGENT_IMAGE
-from harness.manifests import CONTAINER, selecting, sharded
+from harness.manifests import CONTAINER, claim, selecting, sharded
 from waiting import stays, wait_for, wait_to_match
 
 RESTRICTED = {
@@ -81,7 +81,7 @@ def test_a_restricted_template_makes_a_pod_that_restricted_admission_accepts(cre
 def test_pods_that_only_look_like_the_clusters_are_neither_deleted_nor_let_in(create, namespace):
     labels = {"elasticcluster.dev/cluster": "demo", "elasticcluster.dev/worker": "demo-7"}
     lookalike = Pod.create(namespace, "demo-7-1", labels).start()
-    namesake = Pod.create(namespace, "demo-1-1", labels).start()
+    namesake = Pod.create(namespace, "demo-1-1", {}).start()
     cluster = create()
     own = cluster.join(0)
 
@@ -225,3 +225,29 @@ def test_a_pod_that_two_clusters_select_belongs_to_the_older_until_that_is_delet
     older.close()
     turncoat.join()
     assert newer.wait_until_settled(1)["coordinator"]["pod"] == worker.pod.name
+
+
+def test_a_selector_that_is_not_valid_is_reported_and_takes_no_pod_from_another(create):
+    either = {"key": "app", "operator": "In", "values": ["demo", "two words"]}
+    invalid, valid = (
+        create("a", selector={"matchExpressions": [either]}),
+        create("b", selector=selecting()),
+    )
+
+    valid.form(1)
+
+    stalled = invalid.wait_for(Stalled={"reason": "InvalidSelector"})["Stalled"]
+    assert "spec.selector" in stalled["message"]
+
+
+def test_a_pod_with_volumes_that_loses_its_label_has_no_successor_until_it_goes(create, namespace):
+    cluster = create(maxWorkers=1, volumeClaimTemplates=[claim("data")])
+    (worker,) = cluster.form(1)
+
+    namespace.patch(worker.pod.path, {"metadata": {"labels": {"elasticcluster.dev/cluster": None}}})
+
+    degraded = cluster.wait_for(Degraded={"reason": "PodCreationFailed"})["Degraded"]
+    assert "demo-0-1 has lost the label" in degraded["message"]
+    assert cluster.pod_names() == []
+    worker.pod.force_delete()
+    assert wait_for(cluster.pod_names) == ["demo-0-2"]

@@ -131,6 +131,30 @@ def test_ledgers_are_taken_over_in_turns_and_one_that_hangs_loses_its_turn(
     assert not proxy.matching(r"^GET \S*/elasticclusters/")
 
 
+def test_a_ledger_that_a_worker_needs_is_taken_over_before_the_rest(install, create_for, proxy):
+    operator = install()
+    leader, _ = operator.start(), operator.start(proxy)
+    clusters = [create_for(operator, f"demo{it}", **SELECTED) for it in range(60)]
+    for cluster in clusters:
+        wait_for(lambda cluster=cluster: cluster.status().get("firstLedgerUID"))
+    worker = clusters[0].worker(clusters[0].selected_pod("pod-0").start())
+    proxy.hold_requests(calls.LEDGER_WRITES)
+
+    def begun():
+        lines = "".join(it.line for it in proxy.matching(calls.LEDGER_WRITES))
+        return [it for it in clusters if f"/{it.name}?" in lines]
+
+    leader.terminate()
+    wait_for(begun)
+    for cluster in (needed := [it for it in clusters if it not in begun()][::10]):
+        # The answer is 404 until the new leader has seen the cluster.
+        call = ("POST", "register", worker.token, {"runId": "x"})
+        wait_for(lambda cluster=cluster, call=call: cluster.call(*call).status == 503)
+
+    wait_for(lambda: set(needed) <= set(begun()))
+    assert len(begun()) < len(clusters) - 8
+
+
 def test_a_new_leader_renews_leases_before_it_has_listed_the_pods(install, create_for, proxy):
     operator = install()
     leader, standby = operator.start(), operator.start(proxy)

@@ -569,7 +569,10 @@ def test_a_selector_cluster_cannot_be_scaled(namespace, stored):
 
 
 def test_kubectl_explain_describes_a_field(control_plane):
-    explained = control_plane.kubectl("explain", "ec.spec.tolerance.heartbeatTimeoutSeconds").stdout
+    field = "ec.spec.tolerance.heartbeatTimeoutSeconds"
+
+    # Discovery and the OpenAPI document follow a new definition after a moment.
+    explained = wait_for(lambda: control_plane.kubectl("explain", field, check=False).stdout)
 
     assert "<integer>" in explained
     assert "lease" in explained

@@ -41,8 +41,7 @@ class Person:
         return self.run("kubectl", "auth", "can-i", *action, check=False).returncode == 0
 
     def status(self):
-        options = ["--output=json", f"--operator-namespace={self.home.name}"]
-        return json.loads(self.run(BINARY, "status", "demo", *options).stdout)
+        return json.loads(self.run(BINARY, "status", "demo", "--output=json").stdout)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The manifests of docs/migrating.md. Only the StatefulSet's original can run here."""
+"""The manifests of examples/migrating. Only the StatefulSet's original can run here."""
 
 import re
 from collections.abc import Iterator

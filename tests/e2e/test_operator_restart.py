@@ -9,6 +9,11 @@ from e2e.support.history import Checkpoint
 pytestmark = pytest.mark.alone
 
 
+def timeless(status: dict) -> dict:
+    conditions = [it | {"lastTransitionTime": None} for it in status["conditions"]]
+    return status | {"conditions": conditions}
+
+
 @pytest.mark.long
 def test_a_settled_cluster_writes_nothing(cluster, nodes):
     def writes() -> list[str]:
@@ -40,7 +45,8 @@ def test_a_restart_of_every_replica_at_once_loses_nothing(cluster):
     release.leader()
     cluster.wait_for_checkpoints(after=time.time())
 
-    assert cluster.settle(2) == before
+    # `Ready` lapses for a moment if the workers take some seconds to find the new leader.
+    assert timeless(cluster.settle(2)) == timeless(before)
     assert cluster.history().runs(since=began) == []
     cluster.scale(1)
     cluster.settle(1)

@@ -72,7 +72,8 @@ def test_without_a_surge_a_version_that_fails_its_readiness_probe_costs_one_pod(
 
     def is_held_up(status: dict) -> bool:
         members = {it["pod"] for it in status["succession"]}
-        return len(members) == 2 and members != old and says(status, "fails its readinessProbe")
+        # The new pod stays on trial, outside the group.
+        return len(members) == 1 and members < old and says(status, "fails its readinessProbe")
 
     cluster.apply(probed("false"))
     cluster.wait_for_status("word of the probe", is_held_up)

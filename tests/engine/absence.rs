@@ -1,5 +1,6 @@
 //! Work goes on without an operator, and a new leader waits for earlier ones no longer than it must.
 
+use elastic_cluster::protocol::Event;
 use serde_json::json;
 
 use crate::{
@@ -76,7 +77,7 @@ fn a_worker_that_is_lost_with_the_leader_costs_one_lease_only_if_the_leader_is_k
 }
 
 #[test]
-fn a_leader_that_is_cut_off_is_waited_for_although_its_successor_is_proven_dead() {
+pub fn a_leader_that_is_cut_off_is_waited_for_although_its_successor_is_proven_dead() {
     let mut world = long_running(|_| {});
     let (first, pod) = (world.leader().unwrap(), world.pod_of_rank(1));
     world.network.sever(Node::Replica(first), Node::Api);
@@ -135,4 +136,52 @@ fn a_lowered_timeout_does_not_shorten_the_wait_for_a_worker_that_still_renews_it
     world.run_for(60.0);
     world.start_replica(0);
     assert!(world.run_until("they run elsewhere", all_run_away_from(pod, 4)) > 100.0);
+}
+
+/// A new leader would wait anyway, for a worker that it has not heard from. This one has heard from it, and its own
+/// timeout is shorter than the lease that the worker renews.
+#[test]
+pub fn a_leader_that_regains_authority_waits_for_a_worker_that_renewed_itself_meanwhile() {
+    let mut world = long_running(|_| {});
+    world.edit(json!({"tolerance": {"heartbeatTimeoutSeconds": 40}}));
+    world.run_for(5.0);
+    let (leader, pod) = (world.leader().unwrap(), world.pod_of_rank(1));
+    world.stop_replica(1 - leader);
+    world.network.sever(Node::Pod(pod), Node::Replica(leader));
+    world.edit(json!({"tolerance": {"heartbeatTimeoutSeconds": 10}}));
+    world.run_for(5.0);
+    world.freeze(Node::Replica(leader), seconds(60.0));
+    world.run_for(60.0);
+    assert_eq!((world.runs.len(), world.alive().count()), (4, 4));
+    let took = world.run_until("they run elsewhere", all_run_away_from(pod, 4));
+    assert!((40.0..45.0).contains(&took), "{took}");
+}
+
+/// The new ledger lists no members, so only its hold on grants stands between the two leaders' workers.
+#[test]
+pub fn a_ledger_that_replaces_a_lost_one_waits_for_a_leader_that_is_cut_off() {
+    let mut world = long_running(|_| {});
+    let (first, pod) = (world.leader().unwrap(), world.pod_of_rank(1));
+    world.network.sever(Node::Replica(first), Node::Api);
+    world.network.sever(Node::Replica(1 - first), Node::Pod(pod));
+    world.delete_ledger();
+    let took = world.run_until("they run elsewhere", all_run_away_from(pod, 4));
+    assert!(world.events.contains(&Event::LedgerLost));
+    assert!((130.0..140.0).contains(&took), "{took}");
+}
+
+/// The third leader goes on with the stored wait, which ends long before the second would stop renewing.
+#[test]
+pub fn a_leader_that_is_cut_off_does_not_renew_a_worker_that_it_has_marked() {
+    let mut world = long_running(|_| {});
+    let (first, pod) = (world.leader().unwrap(), world.pod_of_rank(1));
+    world.network.isolated.insert(Node::Pod(pod));
+    world.lose_replica(first);
+    world.run_for(100.0);
+    world.network.heal();
+    world.network.sever(Node::Replica(1 - first), Node::Api);
+    world.network.sever(Node::Replica(first), Node::Pod(pod));
+    world.start_replica(first);
+    let took = world.run_until("they run elsewhere", all_run_away_from(pod, 4));
+    assert!((30.0..60.0).contains(&took), "{took}");
 }

@@ -99,8 +99,13 @@ fn open<'a>(pods: impl Iterator<Item = &'a PodUid>, now: Instant) -> Host<()> {
         outage_tolerance: Duration::from_secs(120),
         operator_lease: None,
     };
-    let mut host =
-        Host::new(term, Authority::sole(now), Observation { settings, pods, refusal: None, submission: None }, now);
+    let mut host = Host::new(
+        term,
+        Authority::sole(now),
+        Observation { settings, pods, refusal: None, submission: None, checkpoint: None },
+        now,
+        Default::default(),
+    );
     assert!(matches!(host.poll(now), Step::Open));
     let (time, [home, writer]) = (Timestamp::constant(1_800_000_000, 0), ["home", "writer"].map(String::from));
     host.handle_opened(Ok(Loaded { home, created: time, time, writer, ..Loaded::default() }), now);

@@ -22,6 +22,7 @@ const FAULTS: &[Fault] = &[
     crash_on_a_write,
     end_every_replica,
     end_a_replica,
+    stall_a_takeover,
     panic_in_an_engine,
     freeze_something,
     stall_a_watch,
@@ -195,6 +196,21 @@ fn end_every_replica(world: &mut World) {
             world.after(absence, move |world| world.start_replica(replica));
         }
     });
+}
+
+/// A worker is cut off just as the next leader gets to write, by when it may have another ledger or resource.
+fn stall_a_takeover(world: &mut World) {
+    let Some(leader) = world.leader() else { return };
+    world.log(|| "refuse writes of the ledger".into());
+    world.api.refuses_ledger_writes = true;
+    end_somehow(world, leader);
+    restart_later(world, leader);
+    let time = world.between(0.0, 20.0).as_secs_f64();
+    world.run_for(time);
+    cut_off_a_pod(world);
+    world.api.refuses_ledger_writes = false;
+    let faults = [recreate_the_resource, lose_the_ledger, delete_the_lease, end_a_replica, resize];
+    faults[world.rng.usize(..faults.len())](world);
 }
 
 fn end_somehow(world: &mut World, replica: usize) {

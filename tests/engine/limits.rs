@@ -72,6 +72,19 @@ fn the_ledger_fits_etcd_at_4000_workers_with_state_for_the_most_shards_and_stand
 }
 
 #[test]
+fn histories_are_kept_only_where_they_leave_room_for_the_most_failures_and_moves() {
+    let most = limits::WORKERS_WITH_HISTORY as u32;
+    for (workers, count, is_kept) in [(most, 4_096, true), (most + 1, 1, false), (1, 4_097, false)] {
+        let crowd = joined(workers, json!({"count": count, "standbys": u32::from(is_kept)}));
+        let saved = crowd.engine.status().unwrap().record().shards().into_iter().map(|it| it.checkpoint_time);
+        assert_eq!(saved.flatten().count(), if is_kept { count } else { 0 });
+        if is_kept {
+            assert!(size_with_state(crowd) < ETCD_OBJECT_BYTES * 2 / 3);
+        }
+    }
+}
+
+#[test]
 fn the_most_items_fit_the_ledger_when_they_have_ended_with_their_checkpoints() {
     let mut crowd =
         joined(64, json!({"count": limits::SHARDS, "completion": "OnSuccess", "maxPerWorker": 256, "maxAttempts": 1}));

@@ -97,6 +97,7 @@ fn an_outage_of_the_operator_or_the_api_server_stops_no_worker_and_is_charged_to
         world.crowded = seed.is_multiple_of(3);
         world.start(2);
         world.settle();
+        world.takeover_seconds = 20.0;
         let (runs, epoch) = (world.runs.len(), world.epoch());
         let duties = |world: &World| world.alive().map(|run| run.duties.clone()).collect::<Vec<_>>();
         let before = duties(&world);
@@ -105,7 +106,9 @@ fn an_outage_of_the_operator_or_the_api_server_stops_no_worker_and_is_charged_to
             world.run_for(pause);
             let leader = world.leader().unwrap();
             let time = world.between(1.0, 30.0);
-            match world.rng.u8(..if world.crowded { 6 } else { 8 }) {
+            let fault = world.rng.u8(..if world.crowded { 6 } else { 8 });
+            world.log(|| format!("fault {fault} at replica {leader} for {time:?}"));
+            match fault {
                 0 => world.crash_replica(leader),
                 1 => world.stop_replica(leader),
                 2 => world.freeze(Node::Replica(leader), time),
@@ -119,6 +122,8 @@ fn an_outage_of_the_operator_or_the_api_server_stops_no_worker_and_is_charged_to
             world.network.heal();
             (0..2).for_each(|replica| world.start_replica(replica));
             world.run_for(12.0);
+            // An outage of the API server in the midst of a takeover does stop work.
+            world.run_until("the ledger is taken over", |world| world.try_summary().is_some());
         }
         assert_eq!((world.runs.len(), duties(&world)), (runs, before), "P5: work was stopped");
         assert_eq!((world.epoch(), world.summary().failures.total), (epoch, 0), "P5: a worker was blamed");
@@ -176,6 +181,7 @@ pub fn random_world(seed: u64) -> World {
     (world.deployment, world.largest) = (deployment(&world), largest(seed));
     world.outage_tolerance = seconds([6.0, 15.0][rng.usize(..2)]);
     (world.drift, world.crowded) = (0.008, seed.is_multiple_of(3));
+    world.takeover_seconds = [0.0, 20.0][seed as usize / 3 % 2];
     world.no_api_tokens = rng.u8(..6) == 0;
     let collective = world.settings().process.mode == Mode::PerRank && rng.bool();
     let (stubborn, saving, preparing) = (rng.bool(), rng.f64() * rng.f64() * 3.0, rng.bool().then(|| rng.f64() * 4.0));

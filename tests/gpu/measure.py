@@ -1,4 +1,4 @@
-"""Prints the figures of docs/gpus.md. Usage: python -m gpu.measure cost|pause WIDTH BATCH"""
+"""Measures `State` on a GPU. Usage: python -m gpu.measure cost|pause WIDTH BATCH"""
 
 import os
 import signal

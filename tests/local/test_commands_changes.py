@@ -70,7 +70,7 @@ def test_drain_waits_until_the_worker_holds_nothing_and_its_pod_is_replaced(run,
         (run.directory / "hold").unlink()
         assert "has drained demo-1" in drain.last_line()
 
-    assert "demo-1-1" not in ec("shards demo")
+    assert "demo-1-1" not in [it.get("pod") for it in ec.json("shards demo")]
     state = run.state(lambda it: {it["pod"] for it in it["workers"]} == {"demo-0-1", "demo-1-2"})
     assert state["failures"]["total"] == 0
 

@@ -1,8 +1,10 @@
 """Editing the file of a running cluster."""
 
 import json
+from contextlib import closing
 
-from local.harness import per_shard
+from harness.processes import free_port
+from local.harness import Run, per_shard, with_shards
 
 COUNTER = """
 trap 'echo saved >"$EC_CHECKPOINT_FILE"; note stop; exit' TERM
@@ -74,3 +76,22 @@ def test_a_changed_template_replaces_the_worker_and_carries_its_checkpoint(start
     assert (new.version, new.found) == ("2", "saved")
     assert run.settled(workers=1)["failures"]["total"] == 0
     assert run.events() == ["start", "stop", "start"]
+
+
+def test_a_routing_port_that_another_run_has_is_refused_at_the_start_and_in_an_edit(
+    start, tmp_path
+):
+    def routed(port):
+        return with_shards(count=1, routing={"port": port})
+
+    taken, own = free_port(), free_port()
+    start(routed(taken), "idle").wait_for_output("running demo")
+    (tmp_path / "other").mkdir()
+
+    with closing(Run(tmp_path / "other", routed(taken), "idle")) as refused:
+        assert refused.exit_code() == 1
+        assert f"spec.shards.routing.port: {taken} cannot be had" in refused.output()
+    with closing(Run(tmp_path / "other", routed(own), "idle")) as other:
+        other.wait_for_output("running demo")
+        other.edit_shards(routing={"port": taken})
+        other.wait_for_output(f"the edit is refused.* {taken} cannot be had")

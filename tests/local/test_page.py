@@ -109,11 +109,12 @@ def test_a_failure_is_shown_and_markup_from_workers_stays_text(start, visit):
 def test_the_page_says_when_it_is_no_longer_live_and_keeps_what_it_knew(start, visit):
     run = start(manifest(), "idle")
     tab = visit(address(run))
-    tab.expect("h1 .phase").to_have_text("Running")
+    tab.expect_health("Running", "good")
 
     run.process.kill()
 
     tab.expect("#stale").to_contain_text(re.compile("Not live.*does not answer"))
+    tab.expect_health("Not live", "idle")
     tab.column("Worker").to_have_text(["demo-0"])
     tab.page.close()
     tab.excuse_failed_polls()
@@ -130,3 +131,4 @@ def test_the_page_is_only_for_reading_and_only_under_its_secret(start):
         assert call("POST", url + file, b"{}")[0] == 405
         for wrong in ("", secret[:-1] + "/", secret + "0/"):
             assert call("GET", f"{origin}/{wrong}{file}")[0] == 404
+    assert call("GET", f"{origin}/last.json")[0] == 404

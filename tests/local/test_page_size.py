@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timezone
 
 import pytest
-from browser import ANNOUNCEMENT
+from browser import ANNOUNCEMENT, MARKUP
 from local.harness import call, per_shard
 from waiting import wait_for
 
@@ -83,6 +83,30 @@ def test_a_move_between_two_polls_is_seen_and_the_reader_keeps_their_place(large
     tab.expect("#workers .selected .worker").to_have_text("demo-383")
     assert rows.evaluate("rows => rows.scrollTop") == 300
     assert tab.page.evaluate("getSelection().toString()") == "rack=r01"
+
+
+def test_a_shards_details_have_its_restarts_last_failure_last_move_and_checkpoint(small, visit):
+    url, overview = small
+    overview["time"] = "2030-01-01T12:00:00Z"
+    overview["shards"][0] |= {
+        "restarts": 3,
+        "lastFailure": {"time": "2030-01-01T11:55:00Z", "message": MARKUP},
+        "lastMove": {"time": "2030-01-01T11:00:00Z", "from": "demo-7-1"},
+        "checkpointBytes": 12,
+        "checkpointTime": "2030-01-01T11:59:20Z",
+    }
+    tab = visit(url, lambda: overview, timezone_id="UTC")
+
+    tab.page.fill("#shard-search", "0")
+
+    for fact in (
+        "3 restarts",
+        "checkpoint of 12 B, 40 s old",
+        "came from pod demo-7-1 at 11:00:00",
+        f"Last failure, 5 min ago: {MARKUP}",
+    ):
+        tab.expect("#shard-detail").to_contain_text(fact)
+    tab.check_that_markup_stayed_text()
 
 
 def test_a_cluster_with_nothing_yet_fits_a_telephone(small, visit):

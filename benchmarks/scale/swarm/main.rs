@@ -8,7 +8,7 @@ mod worker;
 
 use std::{
     collections::HashMap,
-    io,
+    fs, io,
     path::PathBuf,
     sync::{Arc, Mutex},
     thread::available_parallelism,
@@ -19,6 +19,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use elastic_cluster::agent::{Client, Connection};
 use futures::executor::block_on;
+use nix::sys::socket::{Shutdown, SockaddrIn, getpeername, shutdown};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,6 +59,8 @@ enum Command {
     Die {
         pod: String,
     },
+    /// Breaks every worker's connections.
+    Reset,
     /// Answers with the pods whose workers have exited since the last time, and their exit codes.
     Reap,
     /// How each of these clusters stands now.
@@ -104,6 +107,7 @@ impl Swarm {
                 worker.notice.notify_one();
             }),
             Command::Die { pod } => self.workers.get(&pod).into_iter().for_each(|worker| worker.task.abort()),
+            Command::Reset => break_connections()?,
             Command::Reap => return self.reap(),
             Command::Census { clusters } => {
                 return Ok(clusters.iter().map(|name| json!(tally::lock(&self.tally(name)).census())).collect());
@@ -131,6 +135,15 @@ impl Swarm {
     fn tally(&mut self, cluster: &str) -> Arc<Mutex<Tally>> {
         self.clusters.entry(cluster.into()).or_default().clone()
     }
+}
+
+fn break_connections() -> Result<()> {
+    let names = fs::read_dir("/proc/self/fd")?.map(|file| Ok(file?.file_name().to_string_lossy().parse()?));
+    let mut files = names.collect::<Result<Vec<_>>>()?;
+    files.retain(|file| getpeername::<SockaddrIn>(*file).is_ok());
+    // One may have just been closed.
+    files.into_iter().for_each(|socket| _ = shutdown(socket, Shutdown::Both));
+    Ok(())
 }
 
 fn main() -> Result<()> {

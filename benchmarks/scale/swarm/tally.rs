@@ -47,6 +47,8 @@ pub struct Figures {
     pub leases_lost: u64,
     /// Registrations that the operator ended unasked, after which an agent registers again.
     pub dismissals: u64,
+    /// Of leases, by a leader that had not taken the ledger over.
+    pub extensions: u64,
     /// By the problem's code.
     pub failed_calls: BTreeMap<String, u64>,
     heartbeats: u64,
@@ -106,6 +108,7 @@ impl Figures {
     pub fn plus(mut self, other: Self) -> Self {
         self.leases_lost += other.leases_lost;
         self.dismissals += other.dismissals;
+        self.extensions += other.extensions;
         self.heartbeats += other.heartbeats;
         self.latencies.extend(other.latencies);
         other.least_lease_left.into_iter().for_each(|left| self.note_lease_left(left));
@@ -122,6 +125,7 @@ impl Figures {
             "heartbeats": self.heartbeats,
             "leases_lost": self.leases_lost,
             "dismissals": self.dismissals,
+            "extensions": self.extensions,
             "failed_calls": self.failed_calls,
             "least_lease_left": self.least_lease_left.map(|it| it.as_secs_f64()),
             "median_latency": percentile(50),

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use elastic_cluster::{
     agent::{Call, Client, Reply, Session, Supervision},
-    protocol::{Register, WorkerState},
+    protocol::{Capability, Register, WorkerState},
     resource::NOTICE_SECONDS,
 };
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
@@ -42,7 +42,9 @@ impl Worker {
         sleep(after).await;
         let run_id = Uuid::new_v4().simple().to_string()[..16].into();
         let started_at = Timestamp::from_second(Timestamp::now().as_second()).ok();
-        let mut session = Session::new(Register { run_id, started_at, ..Register::default() }, Instant::now());
+        let capabilities = [Capability::SelfRenewal].into();
+        let mut session =
+            Session::new(Register { run_id, started_at, capabilities, ..Register::default() }, Instant::now());
         session.notice_seconds = NOTICE_SECONDS as u16;
         let (mut supervision, mut work) = (Supervision::new(false), Work::default());
         let (client, mut calls) = (&client, FuturesUnordered::new());
@@ -81,6 +83,7 @@ impl Worker {
                 figures.count_heartbeat((now - call.attempt.sent).checked_sub(answer.poll()));
             }
             Ok(None) => {}
+            Err(problem) if problem.lease_extension.is_some() => figures.extensions += 1,
             Err(problem) => *figures.failed_calls.entry(problem.code.clone()).or_default() += 1,
         }
         session.handle_reply(call, reply, now);

@@ -60,17 +60,17 @@ spec:
               tolerates.
             properties:
               activeDeadlineSeconds:
-                description: >-
-                  The cluster fails when it has been active this long. A suspension or a restart
-                  begins the time anew.
+                description: |-
+                  The cluster fails when it has been active this long, whatever tolerance.onExceeded says. The time starts again
+                  after a suspension, a return to the queue or a restart. Defaults to no deadline.
                 format: uint32
                 maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               allowedSizes:
-                description: >-
-                  The sizes at which the group may run. It takes the largest that fits, and the
-                  other workers wait as spares.
+                description: |-
+                  The sizes at which the group may run. It takes the largest that fits, and the other workers wait as spares. A
+                  size below minWorkers or above maxWorkers is never used. Defaults to any size.
                 items:
                   format: uint32
                   maximum: 5000.0
@@ -81,14 +81,14 @@ spec:
                 type: array
               disruption:
                 description: |-
-                  With shards and a template: the PodDisruptionBudget that the operator keeps, unless another selects the pods.
-                  Absent means the defaults.
+                  The PodDisruptionBudget that the operator keeps for a cluster with shards and a template, unless another budget
+                  selects its pods. The defaults apply also when this is absent.
                 properties:
                   maxUnavailable:
                     default: 1
                     description: |-
-                      How many pods, spares included, may be missing or unready after an eviction. With no more pods than this, there
-                      is no budget.
+                      How many pods, spares included, may be missing or unready after an eviction. A cluster with no more pods than
+                      this gets no budget.
                     format: uint32
                     maximum: 5000.0
                     minimum: 1.0
@@ -111,9 +111,8 @@ spec:
                 type: integer
               minWorkers:
                 description: |-
-                  The fewest workers with which the group starts. Below it, PerRank waits with nothing running, and the other
-                  modes go on with the workers that remain. Absent means 1; but under PerRank without allowedSizes it means the
-                  wanted size, and in a scale-up the running size until the new one has registered.
+                  The fewest workers with which the group starts. Below it, PerRank stops its ranks and waits, and the other modes
+                  go on with the workers that remain. Defaults to 1, or the wanted size under PerRank without allowedSizes.
                 format: uint32
                 maximum: 5000.0
                 minimum: 1.0
@@ -127,11 +126,11 @@ spec:
                 properties:
                   check:
                     description: |-
-                      With a template: a test of the node, run in the work container before a pod joins and after a failure that it was
-                      first in. If it fails, the pod is replaced on another node.
+                      A health check of the node, for template pods. The agent runs it in the work container before the pod joins, and
+                      again after a failure that began in that pod. If it fails, the operator replaces the pod on another node.
                     properties:
                       command:
-                        description: The program and its arguments, which exits with 0 if all is well.
+                        description: The program and its arguments. It must exit with 0 if the node is healthy.
                         items:
                           maxLength: 2048
                           type: string
@@ -140,7 +139,7 @@ spec:
                         type: array
                       timeoutSeconds:
                         default: 120
-                        description: It has failed if it takes longer.
+                        description: The check fails if it takes longer than this.
                         format: uint32
                         maximum: 86400.0
                         minimum: 1.0
@@ -150,22 +149,24 @@ spec:
                     type: object
                   container:
                     description: >-
-                      The container that does the work. Absent means the first. With a template it
-                      must have a command.
+                      The container that does the work. With a template it must have a command.
+                      Defaults to the first container.
                     maxLength: 63
                     minLength: 1
                     type: string
                   failureGraceSeconds:
                     default: 1
-                    description: From SIGTERM to SIGKILL after a failure.
+                    description: >-
+                      How long a process has from SIGTERM to SIGKILL when it is stopped because of a
+                      failure.
                     format: uint32
                     maximum: 86400.0
                     minimum: 0.0
                     type: integer
                   launcher:
                     description: |-
-                      PerRank: the command starts the pod's ranks itself, as torchrun does. It runs once in each pod, and RANK and
-                      WORLD_SIZE count pods.
+                      Under PerRank, says that the command starts the pod's ranks itself, as torchrun does. It then runs once in each
+                      pod, and RANK and WORLD_SIZE count pods. Defaults to false.
                     type: boolean
                   mode:
                     default: PerWorker
@@ -179,28 +180,30 @@ spec:
                     type: string
                   onLeaseLoss:
                     description: |-
-                      Whether a worker that cannot renew its lease stops its work (Stop) or goes on (Continue). With Continue a
-                      shard or the coordinator's role can have two holders. Absent means Continue for PerRank, and otherwise Stop.
+                      Whether a worker that cannot renew its lease stops its work (Stop) or goes on (Continue). With Continue, a shard
+                      or the coordinator's role can have two holders. Defaults to Stop, or Continue under PerRank.
                     enum:
                     - Stop
                     - Continue
                     type: string
                   output:
                     description: |-
-                      Where a pod runs several ranks or shards: whether each line that one prints is Labelled with its number, or
-                      left Raw. Absent means Labelled.
+                      Where a pod runs several ranks or shards, Labelled marks each line of output with its rank or shard, and Raw
+                      leaves the output as it is. Defaults to Labelled.
                     enum:
                     - Labelled
                     - Raw
                     type: string
                   perWorker:
-                    description: "PerRank: how many processes each pod runs. Absent means 1."
+                    description: Under PerRank, how many processes each pod runs. Defaults to 1.
                     format: uint32
                     maximum: 1024.0
                     minimum: 1.0
                     type: integer
                   preload:
-                    description: "PerRank: Python modules, such as torch, that a fork server imports, so that the ranks start warm."
+                    description: |-
+                      Under PerRank, the Python modules, such as torch, that a fork server imports ahead of time so that ranks start
+                      warm.
                     items:
                       maxLength: 128
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
@@ -209,16 +212,16 @@ spec:
                     type: array
                   progressTimeoutSeconds:
                     description: >-
-                      A process that has reported a step has failed when it reports no higher one for
-                      this long.
+                      A process that has reported a step fails if it reports no higher step for this
+                      long. Defaults to no timeout.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   ready:
                     description: |-
-                      When a process counts as running: once Started, once its Port accepts connections, or once it has Reported so
-                      to its agent. Absent means Started. Not for PerRank.
+                      When a process counts as running: as soon as it has Started, when its Port accepts connections, or when it has
+                      Reported to its agent that it is ready. PerRank takes only Started. Defaults to Started.
                     enum:
                     - Started
                     - Port
@@ -226,19 +229,21 @@ spec:
                     type: string
                   state:
                     description: |-
-                      For ranks or shards, with a template: the volume that has a pod's state directories, their versions, and the copies
-                      that it keeps for other pods. Absent means the node's disk, with no limit.
+                      The volume that holds a template pod's state directories, their versions, and the copies that it keeps for other
+                      pods. It needs shards or PerRank.
                     properties:
                       maxSize:
-                        description: >-
-                          The size of the volume, such as 10Gi. A version or a copy that would not fit is
-                          refused.
+                        description: |-
+                          The size of the volume, such as 10Gi. The agent refuses a version or a copy that would not fit. Defaults to no
+                          limit.
                         maxLength: 16
                         pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$
                         type: string
                       medium:
                         default: Disk
-                        description: Disk or Memory. What is in Memory counts against the container's limit.
+                        description: >-
+                          Whether the volume is on the node's Disk or in Memory, where it counts against
+                          the container's memory limit.
                         enum:
                         - Disk
                         - Memory
@@ -246,7 +251,9 @@ spec:
                     type: object
                   stopGraceSeconds:
                     default: 30
-                    description: From SIGTERM to SIGKILL on a planned change or an announced eviction.
+                    description: >-
+                      How long a process has from SIGTERM to SIGKILL on a planned change, an eviction
+                      or the end of the cluster.
                     format: uint32
                     maximum: 86400.0
                     minimum: 0.0
@@ -254,19 +261,20 @@ spec:
                 type: object
               replicas:
                 description: |-
-                  With a template: how many workers to run, clamped to minWorkers..maxWorkers. Absent means maxWorkers, and 0
-                  suspends. This is the field that kubectl scale sets; an autoscaler needs it to be present.
+                  With a template, how many workers to run. The operator clamps it to minWorkers and maxWorkers, except that 0
+                  suspends the cluster. This is the field that kubectl scale sets, and an autoscaler needs it to be present.
+                  Defaults to maxWorkers.
                 format: uint32
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               rollout:
-                description: "With a template: how pods are replaced when it changes."
+                description: How the operator replaces template pods when the template changes.
                 properties:
                   maxSurge:
                     description: |-
-                      How many new pods start before an old one stops, even beyond maxWorkers. With 0, old pods stop first, before
-                      anything shows that a new one can run. Absent means 1, and with volumeClaimTemplates 0.
+                      How many new pods start before an old one stops, even above maxWorkers. With 0, old pods stop first, before
+                      anything shows that a new one can run. Defaults to 1, or 0 with volumeClaimTemplates.
                     format: uint32
                     maximum: 5000.0
                     minimum: 0.0
@@ -280,9 +288,9 @@ spec:
                     type: integer
                 type: object
               selector:
-                description: >-
-                  Selects pods that something else makes, such as a Deployment. Give this or
-                  template. Immutable.
+                description: |-
+                  Selects pods that something else makes, such as a Deployment. Give this or template. The selector is immutable,
+                  and so is the choice between the two.
                 properties:
                   matchExpressions:
                     description: >-
@@ -329,15 +337,15 @@ spec:
                 type: object
               serviceName:
                 description: |-
-                  With a template: makes each worker's name its pod's hostname, and has WORKER.SERVICE resolve before the pod is
-                  ready. The headless Service is made unless one of this name exists.
+                  With a template, gives each pod its worker's name as hostname, and makes WORKER.SERVICE resolve before the pod
+                  is ready. The operator makes the headless Service unless one of this name exists.
                 maxLength: 63
                 pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                 type: string
               shards:
-                description: >-
-                  Divides the work into shards, each with one holder at a time. Required for
-                  PerShard; not allowed for PerRank.
+                description: |-
+                  Divides the work into shards, each with one holder at a time. PerShard needs it, PerWorker may have it, and PerRank
+                  may not.
                 properties:
                   balance:
                     default:
@@ -347,45 +355,49 @@ spec:
                       latencyThresholdMilliseconds: 150
                       maxConcurrentMoves: 8
                       moveTimeoutSeconds: 60
-                    description: Why shards move, and how fast.
+                    description: When the operator moves shards between workers, and how fast.
                     properties:
                       by:
                         default: Count
-                        description: >-
-                          Count keeps the number of shards even. Load relieves a worker that is above
-                          either threshold.
+                        description: |-
+                          Count keeps the number of shards on each worker even. Load moves shards off a worker that is above either
+                          threshold.
                         enum:
                         - Count
                         - Load
                         type: string
                       cooldownSeconds:
                         default: 60
-                        description: >-
-                          The time between rounds of rebalancing, and for which a worker that missed a
-                          move's deadline is passed over.
+                        description: |-
+                          The time between rounds of balancing by load. A worker that missed a move's deadline is also passed over for
+                          this long, and for 5 seconds at least.
                         format: uint32
                         maximum: 86400.0
                         minimum: 0.0
                         type: integer
                       cpuThresholdPercent:
                         default: 80
-                        description: "With Load: of the work container's CPU limit, else its request, else one core."
+                        description: |-
+                          The CPU threshold for Load, as a percentage of the work container's CPU limit, or else its request, or else one
+                          core.
                         format: uint32
                         maximum: 10000.0
                         minimum: 1.0
                         type: integer
                       latencyThresholdMilliseconds:
                         default: 150
-                        description: "With Load: for the slowest of a worker's shards, as the application reports it."
+                        description: >-
+                          The latency threshold for Load. It applies to the slowest of a worker's shards,
+                          as the application reports it.
                         format: uint32
                         maximum: 2147483647.0
                         minimum: 1.0
                         type: integer
                       maxConcurrentMoves:
                         default: 8
-                        description: >-
-                          How many running shards move at once. Those of a failed or terminating pod do
-                          not wait for a turn.
+                        description: |-
+                          How many running shards move at once. Shards that do not run, and those of a failed or terminating pod, do not
+                          wait for a turn.
                         format: uint32
                         maximum: 16384.0
                         minimum: 1.0
@@ -393,8 +405,8 @@ spec:
                       moveTimeoutSeconds:
                         default: 60
                         description: >-
-                          How long the target of a move may take to prepare, and again to have the shard
-                          running.
+                          How long the target of a move may take to prepare, and then again to have the
+                          shard running.
                         format: uint32
                         maximum: 86400.0
                         minimum: 1.0
@@ -402,25 +414,25 @@ spec:
                     type: object
                   checkpointIntervalSeconds:
                     default: 5
-                    description: >-
-                      The time within which a changed EC_CHECKPOINT_FILE is stored, and so the most
-                      work that a crash loses.
+                    description: |-
+                      The agent has a changed EC_CHECKPOINT_FILE stored within this time, which bounds the saves that a crash loses
+                      while the operator can be reached.
                     format: uint32
                     maximum: 86400.0
                     minimum: 1.0
                     type: integer
                   completion:
                     description: |-
-                      With OnSuccess, a shard whose process exits with 0 is done for good, and the cluster ends once all have been
-                      tried. Absent means Never: such a process is started again. Immutable.
+                      With OnSuccess, a shard whose process exits with 0 is done for good, and the cluster ends once every shard has
+                      succeeded or failed. With Never, such a process is started again. Immutable. Defaults to Never.
                     enum:
                     - Never
                     - OnSuccess
                     type: string
                   count:
-                    description: >-
-                      How many shards there are. A change needs resharding. Give this or names; the
-                      choice is immutable.
+                    description: |-
+                      How many shards there are. A change needs resharding. Give this or names. The choice between the two is
+                      immutable.
                     format: uint32
                     maximum: 16384.0
                     minimum: 1.0
@@ -447,37 +459,42 @@ spec:
                         type: object
                       maxItems: 64
                       type: array
-                    description: "PerShard, with names: each name's own environment variables. A change restarts that shard alone."
+                    description: |-
+                      Under PerShard with names, the environment variables of single shards, by the shard's name. A change restarts
+                      that shard alone.
                     maxProperties: 4096
                     type: object
                   key:
                     default: Hash
                     description: |-
-                      How a key becomes a shard, modulo count: Hash takes the first 8 bytes of its SHA-256, big-endian; Modulo
-                      takes the key as an integer; Snowflake takes that integer shifted right by 22. Immutable.
+                      How a key becomes a number, which modulo count is its shard. Hash takes the first 8 bytes of the key's SHA-256,
+                      big-endian. Modulo takes the key as an integer. Snowflake shifts that integer right by 22 bits. Immutable.
                     enum:
                     - Hash
                     - Modulo
                     - Snowflake
                     type: string
                   maxAttempts:
-                    description: "With OnSuccess: after so many failed attempts a shard is given up. An eviction is no attempt. Absent means 3."
+                    description: |-
+                      With completion OnSuccess, the operator gives a shard up after this many failed attempts. An eviction does not
+                      count as one. Defaults to 3.
                     format: uint32
                     maximum: 1000.0
                     minimum: 1.0
                     type: integer
                   maxPerWorker:
                     description: |-
-                      The most shards that one worker holds. Those that do not fit are reported as unowned. Absent means no
-                      limit, and with completion OnSuccess, 1.
+                      The most shards that one worker holds. Shards that do not fit stay unowned. Defaults to no limit, or 1 with
+                      completion OnSuccess.
                     format: uint32
                     maximum: 16384.0
                     minimum: 1.0
                     type: integer
                   names:
                     description: |-
-                      One shard for each of these DNS labels, none of which may be digits alone. Adding or removing one disturbs no
-                      other, and a removed one's checkpoint is kept for its return. A key is then a name.
+                      Makes one shard for each of these DNS labels, none of which may be digits alone. Adding or removing a name
+                      disturbs no other shard, and the operator keeps a removed shard's checkpoint for its return. A routing key is
+                      then a shard's name.
                     items:
                       maxLength: 63
                       pattern: ^([a-z]|[0-9]+([a-z]|-+[a-z0-9]))([-a-z0-9]*[a-z0-9])?$
@@ -499,23 +516,24 @@ spec:
                     type: array
                   resharding:
                     description: |-
-                      What a new count means. Keep: a shard is its number, so the others run on, new ones start empty, and removed
-                      ones stop with their checkpoints kept. Split: the count is multiplied, all stop, and shard n starts from the
-                      checkpoint of n modulo the old count. Reset: all stop and start empty; it counts only in the edit that sets it.
+                      What happens to the shards when count changes. Without it, a new count is refused. With Keep, existing shards
+                      run on, new ones start empty, and removed ones stop and keep their checkpoints. With Split, the new count is a
+                      multiple of the old, all shards stop, and shard n starts from the checkpoint of n modulo the old count. With
+                      Reset, all shards stop and start empty. Reset applies only in the edit that sets it.
                     enum:
                     - Keep
                     - Split
                     - Reset
                     type: string
                   routing:
-                    description: >-
-                      Has every agent forward HTTP requests to a shard's process, behind a Service of
-                      the cluster's name.
+                    description: |-
+                      Makes every agent forward HTTP requests to the process of the shard that they are for, behind a Service with the
+                      cluster's name.
                     properties:
                       keyHeader:
-                        description: >-
-                          A request that has this header goes to the shard of the key in it, with its
-                          path as it is.
+                        description: |-
+                          The name of a header whose value is the key. A request that has it goes to that key's shard, with its path
+                          unchanged.
                         maxLength: 64
                         pattern: ^[A-Za-z0-9][-A-Za-z0-9_]*$
                         type: string
@@ -526,7 +544,7 @@ spec:
                         minimum: 1.0
                         type: integer
                       protocol:
-                        description: "What the process speaks: HTTP, which is version 1.1, or H2C, as gRPC needs. Absent means HTTP."
+                        description: "What the process speaks: HTTP, which is version 1.1, or H2C, which gRPC needs. Defaults to HTTP."
                         enum:
                         - HTTP
                         - H2C
@@ -536,26 +554,28 @@ spec:
                     type: object
                   standbys:
                     description: |-
-                      With 1, a second worker keeps each version of a shard's state directory, has the shard prepared, and gets it
-                      on a failure. Absent means 0.
+                      With 1, a second worker keeps each version of a shard's state directory, has the shard prepared, and gets it if
+                      the holder fails. Defaults to 0.
                     format: uint32
                     maximum: 1.0
                     minimum: 0.0
                     type: integer
                   startPermits:
-                    description: >-
-                      Rations an outside limit on starts, such as Discord's on identifying. A process
-                      takes a permit when it needs one.
+                    description: |-
+                      Keeps shards within an outside limit on starts, such as Discord's on identifying. A process asks for a permit when
+                      it needs one.
                     properties:
                       buckets:
                         default: 1
-                        description: A shard's bucket is its number modulo this.
+                        description: >-
+                          How many buckets give permits independently. A shard's bucket is its number
+                          modulo this.
                         format: uint32
                         maximum: 16384.0
                         minimum: 1.0
                         type: integer
                       dailyLimit:
-                        description: The most permits in any 24 hours. Absent means no limit.
+                        description: The most permits in any 24 hours. Defaults to no limit.
                         format: uint32
                         maximum: 2147483647.0
                         minimum: 1.0
@@ -570,8 +590,8 @@ spec:
                       reserve:
                         default: 0
                         description: >-
-                          With this many of dailyLimit left, balancing and rollouts pause, to keep the
-                          rest for failures.
+                          When only this many of dailyLimit are left, balancing and rollouts pause, to
+                          keep the rest for failures.
                         format: uint32
                         maximum: 2147483647.0
                         minimum: 0.0
@@ -579,7 +599,9 @@ spec:
                     type: object
                 type: object
               spares:
-                description: "With a template: how many idle pods stand by, registered, to take a lost worker's place at once."
+                description: |-
+                  With a template, how many extra pods register and wait, so that one can take a lost worker's place at once.
+                  Defaults to 0.
                 format: uint32
                 maximum: 5000.0
                 minimum: 0.0
@@ -590,26 +612,30 @@ spec:
                   replacementWaitSeconds: 0
                   windowSeconds: 10
                 description: >-
-                  How long changes wait, so that running work is interrupted once for many of
-                  them.
+                  How long changes of size wait, so that running work is interrupted once for
+                  many of them.
                 properties:
                   maxWaitSeconds:
                     default: 60
-                    description: They are applied this long after the first at the latest.
+                    description: The longest that a join or a resize waits for the window.
                     format: uint32
                     maximum: 86400.0
                     minimum: 0.0
                     type: integer
                   replacementWaitSeconds:
                     default: 0
-                    description: How long a lost worker's rank, shards and role are held for a replacement.
+                    description: >-
+                      How long the operator holds a lost worker's rank, shards and role for a
+                      replacement.
                     format: uint32
                     maximum: 86400.0
                     minimum: 0.0
                     type: integer
                   windowSeconds:
                     default: 10
-                    description: Joins and resizes are applied together once none has come for this long.
+                    description: >-
+                      The operator applies joins and resizes together, once none has come for this
+                      long.
                     format: uint32
                     maximum: 86400.0
                     minimum: 0.0
@@ -617,12 +643,12 @@ spec:
                 type: object
               succession:
                 default: {}
-                description: Who coordinates.
+                description: How the coordinator's role passes from one worker to the next.
                 properties:
                   resumption:
                     description: |-
-                      Original hands the role back to the first coordinator when its worker is admitted again. Never leaves it
-                      with the successor. Absent means Never for PerRank, and otherwise Original.
+                      Original hands the role back to the first coordinator when its worker is admitted again. Never leaves it with
+                      the successor. Defaults to Original, or Never under PerRank.
                     enum:
                     - Original
                     - Never
@@ -630,14 +656,14 @@ spec:
                 type: object
               suspend:
                 default: false
-                description: >-
-                  Stops all work and removes template pods. Checkpoints and the global state are
-                  kept.
+                description: |-
+                  Stops all work and deletes template pods. Checkpoints and the global state are kept, and state directories are
+                  lost.
                 type: boolean
               template:
                 description: |-
-                  The pod that the operator makes for each worker, adding the agent to it. Of its metadata only labels and
-                  annotations are used, and restartPolicy is always Never. Give this or selector.
+                  The pod template from which the operator makes each worker's pod, adding the agent to it. Of its metadata only
+                  labels and annotations are used, and restartPolicy is always Never. Give this or selector.
                 properties:
                   metadata:
                     properties:
@@ -4160,14 +4186,14 @@ spec:
                   maxConsecutiveFailures: 5
                   resetAfterSeconds: 60
                   startTimeoutSeconds: 1800
-                description: >-
-                  How much failure is tolerated. Evictions, preemptions, deletions and the
-                  operator's own outages do not count.
+                description: |-
+                  How much failure the cluster tolerates. Evictions, preemptions, deletions and the operator's own outages do not
+                  count.
                 properties:
                   belowMinTimeoutSeconds:
-                    description: >-
-                      Tolerance is exceeded when a cluster that has run stays below minWorkers this
-                      long. Absent waits for ever.
+                    description: |-
+                      Tolerance is exceeded when a cluster that has reached minWorkers stays below it this long. Defaults to no
+                      timeout.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 0.0
@@ -4175,14 +4201,14 @@ spec:
                   failurePercentage:
                     default: 100
                     description: |-
-                      Tolerance is exceeded when more than this percentage of maxWorkers, rounded up, have failed since the count
-                      was reset.
+                      Tolerance is exceeded when more than this percentage of maxWorkers, rounded up, have failed since the count was
+                      reset. Each worker counts once.
                     format: uint32
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
                   fatalExitCodes:
-                    description: Exit codes that exceed tolerance at once.
+                    description: Tolerance is exceeded at once when a process fails with one of these exit codes.
                     items:
                       format: int32
                       maximum: 255.0
@@ -4191,14 +4217,18 @@ spec:
                     maxItems: 255
                     type: array
                   finishTimeoutSeconds:
-                    description: "PerRank: it is a failure if some ranks still run this long after a worker's have finished. Absent waits for ever."
+                    description: |-
+                      Under PerRank, it is a failure if some ranks still run this long after another worker's ranks have finished.
+                      Defaults to no timeout.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   heartbeatTimeoutSeconds:
                     default: 10
-                    description: A worker fails when it has been silent this long. Also the length of its lease.
+                    description: >-
+                      A worker fails when it has been silent this long. This is also the length of
+                      its lease.
                     format: uint32
                     maximum: 300.0
                     minimum: 2.0
@@ -4206,33 +4236,33 @@ spec:
                   maxConsecutiveFailures:
                     default: 5
                     description: >-
-                      Tolerance is exceeded when this many incidents have been charged since the
-                      count was reset.
+                      Tolerance is exceeded when this many incidents have been counted since
+                      resetAfterSeconds last reset the count.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   maxFailures:
-                    description: >-
-                      Tolerance is exceeded when this many incidents have been charged in all, or
-                      since the last restart.
+                    description: |-
+                      Tolerance is exceeded when this many incidents have been counted since the cluster was created or restarted.
+                      Defaults to no limit.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   onExceeded:
                     description: |-
-                      Degrade sets the Degraded condition and goes on with back-off. Fail ends the cluster. Absent means Fail for
-                      PerRank, and otherwise Degrade.
+                      What happens when tolerance is exceeded. Degrade sets the Degraded condition and goes on with back-off, and Fail
+                      ends the cluster. Defaults to Degrade, or Fail under PerRank.
                     enum:
                     - Degrade
                     - Fail
                     type: string
                   resetAfterSeconds:
                     default: 60
-                    description: >-
-                      The count is reset after this long of healthy running. Ranks that report steps
-                      must first pass their best.
+                    description: |-
+                      The operator resets the count of consecutive failures after this long at minWorkers or more with no new
+                      incident. Ranks that report steps must first pass their best step.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
@@ -4240,25 +4270,27 @@ spec:
                   startTimeoutSeconds:
                     default: 1800
                     description: |-
-                      A template pod that has not registered this long after it was scheduled is replaced, and a shard that does not
-                      run this long after its grant is given to another worker.
+                      The operator replaces a template pod that has not registered this long after it was scheduled, which includes
+                      its image pull, its init containers and its check. It also moves a shard that does not run this long after its
+                      grant.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                 type: object
               ttlSecondsAfterFinished:
-                description: >-
-                  Deletes this resource, and with it the pods and the ledger, this long after it
-                  has succeeded or failed.
+                description: |-
+                  The operator deletes this resource, with its pods and its ledger, this long after it has succeeded or failed.
+                  Defaults to never.
                 format: uint32
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               volumeClaimTemplates:
                 description: |-
-                  With a template: the claims that each worker gets, named CLAIM-WORKER as in a StatefulSet, and never deleted. Such
-                  a worker has one pod at a time, and its shards wait for it through a planned replacement.
+                  With a template and no spares, the volume claims that each worker gets. They are named CLAIM-WORKER, as in a
+                  StatefulSet, and are never deleted. Such a worker has one pod at a time, and its shards wait for it during a
+                  planned replacement.
                 items:
                   properties:
                     apiVersion:
@@ -4646,7 +4678,9 @@ spec:
                     - id
                     type: object
                   restart:
-                    description: From the annotation elasticcluster.dev/restart.
+                    description: >-
+                      The last value of the annotation elasticcluster.dev/restart that the operator
+                      has acted on.
                     type: string
                 type: object
               avoidedNodes:
@@ -4833,11 +4867,13 @@ spec:
                 type: object
               firstLedgerUID:
                 description: >-
-                  The UID of the cluster's first ledger. By it the operator knows a later ledger
-                  for a replacement.
+                  The UID of the cluster's first ledger, by which the operator tells a replaced
+                  ledger from a first one.
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status was compared with.
+                description: >-
+                  The generation of the spec that this status describes, or 0 until the operator
+                  has read one.
                 format: int64
                 type: integer
               permits:

@@ -28,7 +28,8 @@ spec:
     spec:
       serviceAccountName: elastic-cluster
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 10
+      # The leader of a thousand workers or more goes on for 15 s, while they connect to its successor.
+      terminationGracePeriodSeconds: 30
       # The image names its user. Naming one here too would be refused by OpenShift.
       securityContext:
         runAsNonRoot: true
@@ -73,9 +74,7 @@ spec:
           env:
             - name: RUST_LOG
               value: {{ .Values.logLevel | quote }}
-            # Tasks wander between threads, and by default the allocator keeps what each thread has freed.
-            - name: MALLOC_ARENA_MAX
-              value: "1"
+            # Or the allocator would keep the room of every large buffer that it has freed.
             - name: MALLOC_MMAP_THRESHOLD_
               value: "65536"
             - name: EC_NAMESPACE

@@ -58,6 +58,8 @@ pub enum Part {
         shard: ShardId,
         token: Token,
         checkpoint: Option<Checkpoint>,
+        /// A later one, which is over the limit, has been unpacked with the state directory.
+        is_oversized: bool,
         name: Option<ShardName>,
         env: Arc<[Variable]>,
     },

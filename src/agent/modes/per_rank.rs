@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use tracing::debug;
+use tracing::info;
 
 use super::{Change, Part, Session, Supervisor, Workload, failure_of};
 use crate::{
     agent::session::{DirectoryUse, RankReports, Usage, earliest},
+    logs::{NOTICES, Notice, Work},
     protocol::{Assignment, Duty, Epoch, FailureReason, GroupState, ProcessFailure, RunId},
 };
 
@@ -14,6 +15,8 @@ use crate::{
 pub(super) struct PerRank {
     /// The last start. Epochs count anew under a new ledger, and so under a new registration.
     started: Option<(RunId, Epoch)>,
+    /// The ranks of that start, until they have ended.
+    work: Option<Work>,
     alive: u32,
     /// One of this epoch's processes failed or was stopped, so the epoch cannot finish.
     interrupted: bool,
@@ -45,9 +48,11 @@ impl Supervisor for PerRank {
         let may_start =
             group == GroupState::Running && start != self.started && session.lease.stop_all_by(now).is_none();
         if let Some(rank) = assignment.rank.filter(|_| may_start && !session.activity.is_inheriting) {
-            debug!("epoch {epoch}: starting as rank {rank} of {}", assignment.world_size);
+            let (first, size) = (rank * process.per_worker, assignment.world_size * process.per_worker);
+            let work = Work::Ranks(first..=first + process.per_worker.saturating_sub(1));
+            info!(target: NOTICES, "{}, of {size} in epoch {epoch}", Notice { begins: true, work: work.clone() });
             let copies = workload.copies(&assignment);
-            *self = Self { started: start, alive: copies, ..Self::default() };
+            *self = Self { started: start, work: Some(work), alive: copies, ..Self::default() };
             session.lease.start_using(Duty::Coordinator, Usage::Running, now);
             session.activity.running_epoch = Some(epoch);
             for local_rank in 0..copies {
@@ -83,6 +88,7 @@ impl Supervisor for PerRank {
         }
         self.alive -= 1;
         if self.alive == 0 {
+            self.work.take().into_iter().for_each(|work| info!(target: NOTICES, "{}", Notice { begins: false, work }));
             session.lease.stop_using_all(DirectoryUse::Unready);
             session.activity.running_epoch = None;
             session.activity.finished_epoch = epoch.filter(|_| !self.interrupted);

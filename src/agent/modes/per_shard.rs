@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::{Change, Part, Session, ShardId, Supervisor, Workload, directory_after, failure_of};
 use crate::{
@@ -56,11 +56,11 @@ impl Supervisor for PerShard {
                     next_start = Some(now);
                     continue;
                 }
-                debug!("starting shard {shard} with token {token}");
                 lease.start_using(duty, Usage::Starting, now);
-                let Some(HeldGrant { checkpoint, name, env, .. }) = lease.grant(duty) else { continue };
+                let Some(HeldGrant { checkpoint, oversized, name, env, .. }) = lease.grant(duty) else { continue };
                 let (checkpoint, name, env) = (checkpoint.clone(), name.clone(), env.clone());
-                workload.start(Part::Shard { shard, token, checkpoint, name, env }, &assignment);
+                let part = Part::Shard { shard, token, checkpoint, is_oversized: oversized.is_some(), name, env };
+                workload.start(part, &assignment);
                 let crashes = earlier.map_or(0, |run| run.crashes);
                 self.runs.insert(shard, Run { token, began: now, crashes, not_before: now, has_stalled: false });
             }
@@ -121,6 +121,7 @@ impl Supervisor for PerShard {
 fn keep(shard: ShardId, grant: &mut HeldGrant, checkpoint: Checkpoint, limit: usize) {
     let Some(beginning) = checkpoint.bytes().get(..=limit) else { return grant.keep(checkpoint) };
     if grant.oversized.replace(Checkpoint::new(beginning)).is_none() {
+        let shard = ShardRef::of(shard, grant.name.as_ref());
         warn!("shard {shard}: the checkpoint file is over the limit of {limit} bytes, and is not stored in the ledger");
     }
 }

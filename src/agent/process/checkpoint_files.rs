@@ -93,15 +93,13 @@ impl CheckpointFiles {
     }
 
     /// Writes the file that a process starts from, and follows it from here on.
-    pub fn fill(&mut self, shard: ShardId, checkpoint: Option<&Checkpoint>) -> io::Result<()> {
+    pub fn fill(&mut self, shard: ShardId, checkpoint: Option<&Checkpoint>, is_oversized: bool) -> io::Result<()> {
         if self.files.is_empty() {
             self.probe();
         }
-        match fs::rename(self.paths.oversized(shard), self.path(shard)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                fs::write(self.path(shard), checkpoint.map_or(&[][..], Checkpoint::bytes))?;
-            }
-            renamed => renamed?,
+        match is_oversized.then(|| fs::rename(self.paths.oversized(shard), self.path(shard))) {
+            Some(renamed) if renamed.as_ref().err().is_none_or(|it| it.kind() != io::ErrorKind::NotFound) => renamed?,
+            _ => fs::write(self.path(shard), checkpoint.map_or(&[][..], Checkpoint::bytes))?,
         }
         self.take_changes();
         self.files.insert(shard, Versions { handed_on: self.read(shard).unwrap_or_default(), ..Versions::default() });

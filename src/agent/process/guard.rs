@@ -111,6 +111,10 @@ impl Guard {
         let servers = Vec::from_iter(self.servers.keys().copied());
         match order {
             Order::LimitOpenFiles(soft, hard) => setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?,
+            // It has been on its way for so long, as on a starved node, that another may have the work by now.
+            Order::Run(_) if self.expiry.is_some_and(|at| at <= uptime()) => {
+                report(&self.parent, Report::Ended { exit: Exit::killed(), ordered: true });
+            }
             Order::Run(launch) => match Guarded::start(launch, &self.parent) {
                 Ok(guarded) => self.guarded = Some(guarded),
                 Err(exit) => report(&self.parent, Report::Ended { exit, ordered: false }),
@@ -164,4 +168,18 @@ pub(super) fn own_binary(subcommand: &str) -> io::Result<Command> {
     let mut command = Command::new(if path.exists() { &path } else { Path::new("/proc/self/exe") });
     command.arg(subcommand);
     Ok(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_started_under_a_lease_that_has_run_out() {
+        let (parent, reports) = UnixStream::pair().unwrap();
+        let mut guard = Guard { parent, guarded: None, servers: BTreeMap::new(), expiry: Some(uptime()) };
+        guard.obey(Order::Run(Launch { command: vec!["true".into()], ..Launch::default() })).unwrap();
+        let first = serde_json::Deserializer::from_reader(reports).into_iter().next();
+        assert!(matches!(first, Some(Ok(Report::Ended { ordered: true, .. }))));
+    }
 }

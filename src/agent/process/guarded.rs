@@ -20,10 +20,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     guard::{Report, own_binary, report},
-    output::{Label, Relay},
+    output::Relay,
     traceback::Scanner,
     tree::{self, Spared, Watched},
 };
+use crate::logs::Label;
 
 /// A descendant can fork between being listed and being killed.
 pub(super) const KILL_AGAIN: Duration = Duration::from_millis(10);

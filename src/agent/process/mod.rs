@@ -5,6 +5,8 @@
 
 mod checkpoint_files;
 mod environment;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod guard;
 mod guarded;
 mod memory;
@@ -48,7 +50,6 @@ pub use self::{
     guard::{ServerId, guard},
     guarded::{Exit, Launch},
     meter::{CpuTimes, Meter},
-    output::Label,
     ports::Ports,
 };
 use self::{

@@ -1,28 +1,16 @@
 //! Passing a command's output on, with each line marked as its rank's or its shard's.
 
 use std::{
-    collections::HashMap,
     io::{PipeReader, Read, Write},
     sync::mpsc,
     thread,
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
-use serde_json::Value;
-
-/// A longer line is passed on in pieces, between which another process's lines can come.
-const LINE_BYTES: usize = 64 * 1_024;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Label {
-    pub name: String,
-    /// A number, or a shard's name.
-    pub value: Value,
-}
+use crate::logs::{LINE_BYTES, Label};
 
 #[derive(Default)]
-struct Lines {
+pub(super) struct Lines {
     /// The line so far, or what has not been passed on of it.
     held: Vec<u8>,
     begun: bool,
@@ -52,7 +40,7 @@ impl<W: Default + Send + 'static> Relay<W> {
                 }
                 watch(&mut watcher, &buffer[..length]);
             }
-            label.filter(|_| lines.begun || !lines.held.is_empty()).inspect(|it| lines.feed(b"\n", it, &mut write));
+            label.inspect(|label| lines.finish(label, &mut write));
             sender.send(watcher)
         });
         Self(receiver)
@@ -66,7 +54,7 @@ impl<W: Default + Send + 'static> Relay<W> {
 
 impl Lines {
     /// Each line is one write, which a pipe keeps whole up to 4 KiB.
-    fn feed(&mut self, bytes: &[u8], label: &Label, write: &mut impl FnMut(&[u8])) {
+    pub fn feed(&mut self, bytes: &[u8], label: &Label, write: &mut impl FnMut(&[u8])) {
         for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
             self.held.extend(piece);
             let end = piece.last().filter(|byte| b"\r\n".contains(byte));
@@ -79,21 +67,11 @@ impl Lines {
             }
         }
     }
-}
 
-impl Label {
-    /// A JSON object gets a field, unless it has one of that name or is too long to tell.
-    fn mark(&self, line: Vec<u8>) -> Vec<u8> {
-        let Self { name, value } = self;
-        let fields = line.starts_with(b"{").then(|| serde_json::from_slice::<HashMap<String, IgnoredAny>>(&line));
-        match fields {
-            Some(Ok(fields)) if fields.contains_key(name) => line,
-            Some(Ok(fields)) => {
-                let comma = if fields.is_empty() { "" } else { "," };
-                [format!("{{\"{name}\":{value}{comma}").as_bytes(), &line[1..]].concat()
-            }
-            Some(Err(_)) if line.len() >= LINE_BYTES => line,
-            _ => [format!("[{name} {}] ", value.to_string().trim_matches('"')).as_bytes(), &line].concat(),
+    /// Ends a last line that has no end.
+    pub fn finish(mut self, label: &Label, write: &mut impl FnMut(&[u8])) {
+        if self.begun || !self.held.is_empty() {
+            self.feed(b"\n", label, write);
         }
     }
 }
@@ -113,8 +91,7 @@ mod tests {
             ("\r100%\ndone\nunfinished", "\r[rank 3] 100%\n[rank 3] done\n"),
         ];
         for ((text, expected), size) in cases.into_iter().flat_map(|case| [1, 3, 99].map(|size| (case, size))) {
-            let (mut lines, mut shown, label) =
-                (Lines::default(), Vec::new(), Label { name: "rank".into(), value: 3.into() });
+            let (mut lines, mut shown, label) = (Lines::default(), Vec::new(), Label::Rank(3));
             text.as_bytes().chunks(size).for_each(|it| lines.feed(it, &label, &mut |it| shown.extend_from_slice(it)));
             assert_eq!(str::from_utf8(&shown), Ok(expected));
         }

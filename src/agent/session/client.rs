@@ -1,28 +1,39 @@
-//! The coordination API over HTTP.
+//! The coordination API, over one stream to each replica.
 
 use std::{
     collections::HashMap,
-    error::Error,
     fs,
     net::SocketAddr,
     path::PathBuf,
-    sync::{Mutex, MutexGuard},
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
-use reqwest::{Certificate, Method, RequestBuilder, Response, Url};
-use serde::{Serialize, de::DeserializeOwned};
-
-use super::{Call, Reply, Request, link::Replica};
-use crate::{
-    http::root_cause,
-    protocol::{Claims, Code, Problem},
+use reqwest::Url;
+use rustls::{
+    ClientConfig, NamedGroup, RootCertStore,
+    crypto::aws_lc_rs::default_provider,
+    pki_types::{CertificateDer, pem::PemObject},
 };
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use tokio::time::timeout;
+
+use super::{
+    Call, Reply, Request,
+    link::Replica,
+    resolver::Resolver,
+    stream::{Stream, unreachable},
+};
+use crate::protocol::{Answer, Claims, Heartbeat, Problem};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
-/// How long an unused connection to a replica is kept: longer than from one ping to the next.
+/// How long an unused stream to a replica is kept: longer than from one ping to the next.
 const IDLE: Duration = Duration::from_secs(60);
+const SETTLING: Duration = Duration::from_secs(5);
 
 /// Where the operator is, and how to prove who we are.
 #[derive(Clone, Debug, clap::Args)]
@@ -44,14 +55,7 @@ pub struct Connection {
 pub struct Client {
     connection: Connection,
     cluster_url: Url,
-    health_url: Url,
-    channels: Mutex<HashMap<Replica, Channel>>,
-}
-
-struct Channel {
-    client: reqwest::Client,
-    /// When the first call left that nothing has come back since.
-    silent_since: Option<Instant>,
+    streams: Mutex<HashMap<Replica, Arc<Stream>>>,
 }
 
 impl Client {
@@ -66,34 +70,52 @@ impl Client {
         let mut cluster_url = url.clone();
         let path = ["v1", "namespaces", &claims.claims.binding.namespace, "clusters", &connection.cluster];
         cluster_url.path_segments_mut().expect("http URLs have a path").pop_if_empty().extend(path);
-        let client = Self { health_url: url.join("/health")?, connection, cluster_url, channels: Mutex::default() };
-        client.dial(&None)?;
-        Ok(client)
+        tls(&connection)?;
+        Ok(Self { connection, cluster_url, streams: Mutex::default() })
     }
 
     pub async fn call(&self, Call { attempt, request }: &Call) -> Reply {
-        if let Some((overdue, silence)) = &attempt.overdue {
-            let is_dead = |channel: &Channel| channel.silent_since.is_some_and(|since| since.elapsed() >= *silence);
-            self.channels().retain(|replica, channel| replica != overdue || !is_dead(channel));
+        self.streams().retain(|replica, stream| {
+            let is_dead =
+                attempt.overdue.as_ref().is_some_and(|(it, silence)| it == replica && stream.silence() >= *silence);
+            // A connection that is not in use costs the operator memory.
+            !is_dead && stream.idleness() < if replica.is_some() { IDLE } else { CALL_DEADLINE }
+        });
+        // Whoever has just connected is likely one of thousands, and the handshakes that renew leases come first.
+        if !attempt.ping.is_empty() && self.streams().values().all(|stream| stream.age() > SETTLING) {
+            // If there is no connection when it is needed, that call reports why.
+            let streams = attempt.ping.iter().flat_map(|replica| self.stream(&Some(replica.clone())));
+            streams.for_each(|stream| stream.ping());
         }
-        for replica in &attempt.ping {
-            // Only the connection matters. If there is none when it is needed, that call reports why.
-            if let Ok(ping) = self.request(&Some(replica.clone()), Method::GET, self.health_url.clone()) {
-                tokio::spawn(async { ping.send().await?.bytes().await });
-            }
-        }
-        let replica = &attempt.replica;
+        let (replica, stored) = (&attempt.replica, |IgnoredAny| None);
         match request {
-            Request::Register(body) => self.send(replica, Method::POST, "register", Some(body)).await.map(|_| None),
-            Request::Unregister(body) => self.send(replica, Method::POST, "unregister", Some(body)).await.map(|_| None),
-            Request::Offer(body) => self.send(replica, Method::POST, "checkpoints", Some(body)).await.map(|_| None),
-            Request::Heartbeat(body) => self.post(replica, "heartbeat", body).await.map(Some),
+            Request::Register(body) => self.post(replica, "register", body).await.map(stored),
+            Request::Unregister(body) => self.post(replica, "unregister", body).await.map(stored),
+            Request::Offer(body) => self.post(replica, "checkpoints", body).await.map(stored),
+            Request::Heartbeat(body) => self.heartbeat(replica, body).await.map(Some),
+        }
+    }
+
+    /// In a crowd, a broken connection is first made again. Through another replica it would cost two handshakes, and
+    /// if the leader has died, there is no successor for seconds anyway.
+    async fn heartbeat(&self, replica: &Replica, heartbeat: &Heartbeat) -> Result<Answer, Problem> {
+        let stream = self.streams().get(replica).filter(|it| heartbeat.patient && it.is_connected()).cloned();
+        match self.post(replica, "heartbeat", heartbeat).await {
+            Err(_) if stream.is_some_and(|it| it.has_ended()) => {
+                let again = Heartbeat {
+                    immediate: true,
+                    extend_after_milliseconds: heartbeat.extend_after_milliseconds.and(Some(0)),
+                    ..heartbeat.clone()
+                };
+                Box::pin(async move { self.post(replica, "heartbeat", &again).await }).await
+            }
+            reply => reply,
         }
     }
 
     /// Returns once the write is stored.
     pub async fn put(&self, replica: &Replica, path: &str, body: &impl Serialize) -> Result<(), Problem> {
-        self.send(replica, Method::PUT, path, Some(body)).await.map(drop)
+        self.send(replica, ("PUT", path), body).await
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -102,11 +124,11 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, Problem> {
-        self.send(replica, Method::POST, path, Some(body)).await?.json().await.map_err(|error| unreachable(&error))
+        self.send(replica, ("POST", path), body).await
     }
 
     pub async fn get<T: DeserializeOwned>(&self, replica: &Replica, path: &str) -> Result<T, Problem> {
-        self.send(replica, Method::GET, path, None::<&()>).await?.json().await.map_err(|error| unreachable(&error))
+        self.send(replica, ("GET", path), &()).await
     }
 
     /// Tells this cluster from every other of the same operator.
@@ -114,80 +136,62 @@ impl Client {
         self.cluster_url.path()
     }
 
-    async fn send(
+    async fn send<T: DeserializeOwned>(
         &self,
         replica: &Replica,
-        method: Method,
-        path: &str,
-        body: Option<&impl Serialize>,
-    ) -> Result<Response, Problem> {
-        let sent = async {
-            let url = format!("{}/{path}", self.cluster_url).parse()?;
-            let request = self.request(replica, method, url)?.bearer_auth(bearer_token(&self.connection)?);
-            self.note_silence(replica, |since| since.or(Some(Instant::now())));
-            anyhow::Ok(body.into_iter().fold(request, RequestBuilder::json).send().await?)
-        };
-        let response = sent.await.inspect(|_| self.note_silence(replica, |_| None));
-        match response {
-            Ok(response) if response.status().is_success() => Ok(response),
-            Ok(refusal) => Err(refusal.json().await.unwrap_or_else(|error| unreachable(&error))),
-            Err(error) => {
-                self.channels().remove(replica);
-                Err(unreachable(error.as_ref()))
-            }
-        }
+        route: (&str, &str),
+        body: &impl Serialize,
+    ) -> Result<T, Problem> {
+        let ready = self.stream(replica).and_then(|stream| Ok((stream, bearer_token(&self.connection)?)));
+        let (stream, token) = ready.map_err(|error| unreachable(error.as_ref()))?;
+        timeout(CALL_DEADLINE, stream.call(route, token, body)).await.unwrap_or_else(|late| {
+            self.streams().retain(|_, it| !Arc::ptr_eq(it, &stream));
+            Err(unreachable(&late))
+        })
     }
 
-    fn request(&self, replica: &Replica, method: Method, mut url: Url) -> Result<RequestBuilder> {
-        if let Some(replica) = replica {
-            url.set_port(Some(replica.parse::<SocketAddr>()?.port())).expect("http URLs have a port");
+    fn stream(&self, replica: &Replica) -> Result<Arc<Stream>> {
+        let mut streams = self.streams();
+        if let Some(stream) = streams.get(replica).filter(|stream| !stream.has_ended()) {
+            return Ok(stream.clone());
         }
-        Ok(self.dial(replica)?.request(method, url))
+        let stream = Arc::new(self.dial(replica)?);
+        streams.insert(replica.clone(), stream.clone());
+        Ok(stream)
     }
 
-    /// The CA is read at each dial, so that a new one is taken up.
-    fn dial(&self, replica: &Replica) -> Result<reqwest::Client> {
-        let mut channels = self.channels();
-        if let Some(channel) = channels.get(replica) {
-            return Ok(channel.client.clone());
-        }
-        let read = |file: &PathBuf| anyhow::Ok(Certificate::from_pem_bundle(&fs::read(file)?)?);
-        let roots =
-            self.connection.ca_file.iter().map(|it| read(it).with_context(|| format!("reading {}", it.display())));
-        let roots = roots.collect::<Result<Vec<_>>>()?.concat();
-        let mut builder = reqwest::Client::builder().no_proxy().timeout(CALL_DEADLINE).tls_certs_only(roots);
-        builder = builder.dns_resolver(super::resolver::Resolver::default());
-        // A connection that is not in use costs the operator memory.
-        builder = builder.pool_idle_timeout(if replica.is_some() { IDLE } else { CALL_DEADLINE });
-        if self.cluster_url.scheme() == "https" {
-            // Calls that overlap then wait for one handshake, and do not each begin their own.
-            builder = builder.http2_prior_knowledge();
-        }
+    fn dial(&self, replica: &Replica) -> Result<Stream> {
+        let mut url: Url = format!("{}/stream", self.cluster_url).parse()?;
+        let builder = reqwest::Client::builder().no_proxy().http1_only().timeout(CALL_DEADLINE);
+        let mut builder = builder.tls_backend_preconfigured(tls(&self.connection)?).dns_resolver(Resolver::default());
         if let (Some(replica), Some(host)) = (replica, self.cluster_url.host_str()) {
-            builder = builder.resolve(host, replica.parse()?);
+            let address: SocketAddr = replica.parse()?;
+            url.set_port(Some(address.port())).expect("http URLs have a port");
+            builder = builder.resolve(host, address);
         }
-        let client = builder.build()?;
-        channels.insert(replica.clone(), Channel { client: client.clone(), silent_since: None });
-        Ok(client)
+        Ok(Stream::open(builder.build()?.get(url), bearer_token(&self.connection)?))
     }
 
-    fn note_silence(&self, replica: &Replica, update: impl FnOnce(Option<Instant>) -> Option<Instant>) {
-        if let Some(channel) = self.channels().get_mut(replica) {
-            channel.silent_since = update(channel.silent_since);
-        }
+    fn streams(&self) -> MutexGuard<'_, HashMap<Replica, Arc<Stream>>> {
+        self.streams.lock().expect("a panic ends the process")
     }
+}
 
-    fn channels(&self) -> MutexGuard<'_, HashMap<Replica, Channel>> {
-        self.channels.lock().expect("a panic ends the process")
+/// The CA is read at each dial, so that a new one is taken up.
+fn tls(Connection { ca_file, .. }: &Connection) -> Result<ClientConfig> {
+    let (mut roots, mut provider) = (RootCertStore::empty(), default_provider());
+    if let Some(file) = ca_file {
+        let mut read = || CertificateDer::pem_file_iter(file)?.try_for_each(|it| anyhow::Ok(roots.add(it?)?));
+        read().with_context(|| format!("reading {}", file.display()))?;
     }
+    // Each handshake would make a key for this group, which the operator never picks.
+    provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// The kubelet rewrites the file, so it is read for each call.
 fn bearer_token(Connection { token_file, .. }: &Connection) -> Result<String> {
     let token = fs::read_to_string(token_file).with_context(|| format!("reading {}", token_file.display()))?;
     Ok(token.trim().to_owned())
-}
-
-fn unreachable(error: &(dyn Error + 'static)) -> Problem {
-    Code::Unavailable.because(format!("no answer from the operator: {}", root_cause(error)))
 }

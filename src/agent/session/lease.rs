@@ -309,7 +309,7 @@ impl HeldGrant {
         self.directory == DirectoryUse::InUse
     }
 
-    fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         self.usage != Usage::Unused || self.directory == DirectoryUse::Left
     }
 

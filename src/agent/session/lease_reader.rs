@@ -32,7 +32,8 @@ impl LeaseReader {
         let lease = timeout(DEADLINE, leases.get(OperatorLease::NAME)).await.ok()?;
         let lease = lease.inspect_err(|error| debug!("reading the operator's Lease: {error}")).ok()?;
         let held = lease.spec.as_ref()?.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
-        Some(Sighting { uid: lease.uid()?, version: lease.resource_version()?, held })
+        let address = lease.annotations().get(OperatorLease::ADDRESS).filter(|_| held).cloned();
+        Some(Sighting { uid: lease.uid()?, version: lease.resource_version()?, held, address })
     }
 }
 

@@ -15,8 +15,12 @@ const LEASELESS_TIMEOUT: Duration = Duration::from_secs(3);
 const DOWN: Duration = Duration::from_secs(5);
 /// How long a worker in a crowd keeps quiet once its calls get through again.
 const YIELD: Duration = Duration::from_secs(1);
-/// In a crowd, the standbys are pinged beside one call in so many.
-const PING_EVERY: u64 = 16;
+/// In a crowd, the connections to the other replicas are seen to beside one call in so many.
+const PING_EVERY: u64 = 4;
+/// In a crowd, a worker whose calls are forwarded tries the leader again after so many answers.
+const FORWARDED_ANSWERS: u32 = 8;
+/// About what it takes the operator to tell one worker of a new epoch.
+const NEWS_FOR_ONE: Duration = Duration::from_micros(100);
 
 /// A replica's address and port. `None` is the configured URL, which leads to any of them.
 pub type Replica = Option<String>;
@@ -41,6 +45,8 @@ pub struct Link {
     current: Replica,
     /// It is the leader, even if it is reached through the configured URL.
     at_leader: bool,
+    /// How many answers in a row have been forwarded.
+    forwarded: u32,
     poll: Duration,
     crowd: Option<Crowd>,
     attempts: u64,
@@ -67,6 +73,7 @@ impl Link {
             replicas: Arc::default(),
             current: None,
             at_leader: false,
+            forwarded: 0,
             poll: Duration::from_secs(1),
             crowd: None,
             attempts: 0,
@@ -98,7 +105,7 @@ impl Link {
         self.attempts += 1;
         (self.waiting, self.yielding) = (true, false);
         let pings = self.crowd.is_some() && !urgent && self.attempts.is_multiple_of(PING_EVERY);
-        let ping = self.replicas.iter().skip(1).filter(|_| pings).cloned().collect();
+        let ping = self.replicas.iter().skip(self.at_leader.into()).filter(|_| pings).cloned().collect();
         Some(Attempt { number: self.attempts, sent: now, replica: self.current.clone(), urgent, overdue, ping })
     }
 
@@ -120,17 +127,30 @@ impl Link {
         let Some(answer) = answer else { return };
         let lease = Duration::from_millis(answer.lease_milliseconds).saturating_sub(now - attempt.sent);
         (self.poll, self.crowd) = (answer.poll(), answer.poll_milliseconds.and(Some(Crowd { lease, answered: now })));
-        if self.crowd.is_some() && attempt.urgent && !self.waiting {
-            // The others are still waiting for their first answer, on what is left of their leases.
-            (self.next, self.yielding) = (now + (lease / 10).min(YIELD), true);
-        }
-        if !answer.direct && (self.at_leader || answer.replicas != self.replicas) {
-            // The leader lists itself first, and going there saves a hop.
-            self.current = answer.replicas.first().cloned();
+        self.yield_to_crowd(attempt, now);
+        self.forwarded = if answer.direct { 0 } else { self.forwarded.saturating_add(1) };
+        let has_stayed = self.crowd.is_some() && self.forwarded >= FORWARDED_ANSWERS;
+        if !answer.direct && (self.at_leader || answer.replicas != self.replicas || has_stayed) {
+            // The leader lists itself first, and going there saves a hop, which costs several times the heartbeat.
+            (self.current, self.forwarded) = (answer.replicas.first().cloned(), 0);
         }
         (self.replicas, self.at_leader) = (answer.replicas.clone(), answer.direct);
         if answer.degraded {
             self.rotate();
+        }
+    }
+
+    /// A new leader has extended the lease, which now has so long to run.
+    pub fn handle_extension(&mut self, attempt: &Attempt, lease: Duration, now: Instant) {
+        self.handle_success(attempt, None, now);
+        self.crowd = self.crowd.and(Some(Crowd { lease, answered: now }));
+        self.yield_to_crowd(attempt, now);
+    }
+
+    /// Holds the next heartbeat back until a whole crowd can have been told the news, unless it has news of its own.
+    pub fn let_news_spread(&mut self, workers: u32, now: Instant) {
+        if let Some(crowd) = self.crowd.filter(|_| !self.waiting) {
+            self.next = self.next.max(now + (NEWS_FOR_ONE * workers).min(crowd.lease / 10));
         }
     }
 
@@ -140,6 +160,14 @@ impl Link {
             // The first call again goes at once: a dropped connection alone can make the operator give up on a rank.
             let pauses = self.failures - u32::from(self.crowd.is_none());
             (self.next, self.waiting) = (now + (self.retry_interval() / 5 * pauses).min(self.retry_interval()), false);
+        }
+    }
+
+    /// Self-renewal ends when a new replica takes the Lease, which is seconds before the configured URL leads to it.
+    pub fn learn_of_leader(&mut self, address: String, now: Instant) {
+        if self.failures > 0 && !self.replicas.contains(&address) {
+            self.replicas = [address.clone()].into_iter().chain(self.replicas.iter().cloned()).collect();
+            (self.current, self.next, self.waiting) = (Some(address), now, false);
         }
     }
 
@@ -163,6 +191,18 @@ impl Link {
 
     pub fn is_patient(&self) -> bool {
         self.crowd.is_some()
+    }
+
+    /// How long this call can be held and not be overdue.
+    pub fn longest_hold(&self, attempt: &Attempt) -> Duration {
+        if attempt.urgent { Duration::ZERO } else { self.poll }
+    }
+
+    /// After a failure, the others are still waiting for their first answer, on what is left of their leases.
+    fn yield_to_crowd(&mut self, answered: &Attempt, now: Instant) {
+        if let Some(crowd) = self.crowd.filter(|_| answered.urgent && !self.waiting) {
+            (self.next, self.yielding) = (now + (crowd.lease / 10).min(YIELD), true);
+        }
     }
 
     /// How late a poll may end. To give a crowd its news takes the operator seconds, and would take far longer if
@@ -204,5 +244,25 @@ impl Link {
         let place = self.replicas.iter().position(|replica| Some(replica) == self.current.as_ref());
         let place = place.or(std::mem::take(&mut self.at_leader).then_some(0));
         self.current = self.replicas.get(place.map_or(0, |place| place + 1)).cloned();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leader_that_the_lease_names_is_called_at_once_and_once_only_out_of_turn() {
+        let (now, leader) = (Instant::now(), || String::from("10.0.0.9:8443"));
+        let mut link = Link::new(now);
+        let first = link.attempt(false, false, now).unwrap();
+        link.handle_failure(&first, now);
+        link.attempt(false, false, now).unwrap();
+
+        link.learn_of_leader(leader(), now);
+        assert_eq!(link.attempt(false, false, now).unwrap().replica, Some(leader()));
+        link.learn_of_leader(leader(), now);
+        assert_eq!(link.attempt(false, false, now), None);
+        assert_eq!(link.attempt(false, false, now + OVERDUE).unwrap().replica, None);
     }
 }

@@ -1,5 +1,5 @@
-//! The agent's side of the protocol: register, send heartbeats, unregister. Only `client`, `lease_reader` and `resolver`
-//! have I/O.
+//! The agent's side of the protocol: register, send heartbeats, unregister. Only `client`, `stream`, `lease_reader` and
+//! `resolver` have I/O.
 
 mod activity;
 mod application;
@@ -12,6 +12,7 @@ mod offers;
 mod progress;
 mod resolver;
 mod self_renewal;
+mod stream;
 
 use std::{
     path::PathBuf,
@@ -35,9 +36,9 @@ pub use self::{
     self_renewal::{LeaseRead, Sighting},
 };
 use crate::protocol::{
-    Action, Answer, CHECK_FAILED, Capability, CheckpointTrouble, Code, DirectoryReport, Duty, GroupState, Heartbeat,
-    Mode, OfferCheckpoints, PrepareOrder, Problem, ProcessFailure, ProcessSettings, Register, RunId, ShardId,
-    Unregister, is_default,
+    Action, Answer, Assignment, CHECK_FAILED, Capability, CheckpointTrouble, Code, DirectoryReport, Duty, GroupState,
+    Heartbeat, Mode, OfferCheckpoints, PrepareOrder, Problem, ProcessFailure, ProcessSettings, Register, RunId,
+    ShardId, Unregister, is_default,
 };
 
 /// How long to keep trying to unregister, with no checkpoint to hand in. Without it the grants wait for proof, or for
@@ -259,6 +260,9 @@ impl Session {
             self.told = heartbeat.clone();
             (heartbeat.sequence, heartbeat.immediate) = (attempt.number, attempt.urgent);
             heartbeat.patient = self.link.is_patient();
+            let extensible = self.self_renewer.takes_extension(&self.lease, now);
+            heartbeat.extend_after_milliseconds =
+                extensible.then(|| self.link.longest_hold(&attempt).as_millis() as u16);
             heartbeat.metrics.clone_from(&self.activity.metrics);
             heartbeat.load.clone_from(&self.activity.load);
             heartbeat.step = self.activity.progress.step();
@@ -272,7 +276,8 @@ impl Session {
         (self.stage == Stage::Member && self.link.has_tried_all()).then(|| self.self_renewer.poll(&self.lease, now))?
     }
 
-    pub fn handle_sighting(&mut self, read: &LeaseRead, sighting: Sighting, now: Instant) {
+    pub fn handle_sighting(&mut self, read: &LeaseRead, mut sighting: Sighting, now: Instant) {
+        sighting.address.take().into_iter().for_each(|address| self.link.learn_of_leader(address, now));
         self.self_renewer.handle_sighting(read, sighting, &mut self.lease, now);
     }
 
@@ -298,9 +303,14 @@ impl Session {
         if let Request::Offer(offer) = &call.request {
             return self.handle_offer_reply(offer, attempt, reply.is_ok(), now);
         }
+        let is_bystander = matches!(&reply, Ok(Some(answer)) if self.is_bystander(&answer.assignment));
         match reply {
             Ok(Some(answer)) if self.lease.handle_answer(&answer, attempt.sent, now) => {
                 self.link.handle_success(attempt, Some(&answer), now);
+                if is_bystander {
+                    self.told.revision = answer.revision;
+                    self.link.let_news_spread(answer.assignment.world_size, now);
+                }
                 self.self_renewer.handle_answer(&answer, attempt.sent);
                 self.follow(&answer, now);
             }
@@ -308,6 +318,12 @@ impl Session {
             Ok(None) => {
                 self.link.handle_success(attempt, None, now);
                 self.stage = if self.stage == Stage::Registering { Stage::Member } else { Stage::Done };
+            }
+            Err(Problem { lease_extension: Some(extension), .. }) => {
+                match self.self_renewer.handle_extension(&extension, attempt.sent, &mut self.lease, now) {
+                    Some(lease) => self.link.handle_extension(attempt, lease, now),
+                    None => self.link.handle_failure(attempt, now),
+                }
             }
             Err(problem) => {
                 self.link.handle_failure(attempt, now);
@@ -364,6 +380,16 @@ impl Session {
 
     fn checkpoint_interval(&self) -> Duration {
         self.lease.assignment().and_then(|it| it.sharding).map(|it| it.checkpoint_interval()).unwrap_or_default()
+    }
+
+    /// Whether this is a new epoch that asks nothing of the worker, so that the operator does not wait for its echo.
+    fn is_bystander(&self, new: &Assignment) -> bool {
+        let is_told = self.told.revision == self.lease.revision();
+        self.lease.assignment().filter(|old| is_told && old.epoch != new.epoch).is_some_and(|old| {
+            let Assignment { epoch, world_size, rank, position, .. } = **old;
+            **old
+                == Assignment { epoch, world_size, rank, position, coordinator: old.coordinator.clone(), ..new.clone() }
+        })
     }
 
     fn follow(&mut self, answer: &Answer, now: Instant) {

@@ -58,11 +58,11 @@ struct Kept {
     expected: Expected,
     /// The last that came whole.
     version: Option<Arc<Version>>,
-    arriving: Option<Hangup>,
+    arriving: Option<DisconnectOnDrop>,
 }
 
 /// Ends a transfer on another thread when it is dropped.
-pub struct Hangup(pub TcpStream);
+pub struct DisconnectOnDrop(pub TcpStream);
 
 impl Inbox {
     pub fn open(address: IpAddr, store: Arc<Store>) -> Result<Self> {
@@ -122,7 +122,7 @@ impl Copies {
             let expect = |subject| {
                 let mut copies = copies.lock();
                 let kept = copies.get_mut(&subject).filter(|it| it.expected.sender == Some(key))?;
-                kept.arriving = Some(Hangup(socket));
+                kept.arriving = Some(DisconnectOnDrop(socket));
                 Some(kept.version.iter().chain(&kept.expected.earlier).cloned().collect())
             };
             // A transfer that a later one has replaced must not put an older version back.
@@ -142,7 +142,7 @@ impl Copies {
     }
 }
 
-impl Drop for Hangup {
+impl Drop for DisconnectOnDrop {
     fn drop(&mut self) {
         let _ = self.0.shutdown(Shutdown::Both);
     }

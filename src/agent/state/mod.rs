@@ -4,6 +4,8 @@
 //! reverse. `transfer` copies one over a connection from `tls`, for `outbox` and `inbox`. `ranks` and `shards` follow the
 //! operator's orders with all that. Whatever touches much data has a thread of its own.
 
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod inbox;
 mod manifest;
 mod outbox;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use rustls::{ClientConnection, StreamOwned};
 use tokio::time::sleep;
 
-use super::{inbox::Hangup, on_thread, tls::Identity, transfer::Refusal};
+use super::{inbox::DisconnectOnDrop, on_thread, tls::Identity, transfer::Refusal};
 use crate::protocol::Peer;
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
@@ -27,7 +27,7 @@ pub async fn send(
         let (identity, transfer) = (identity.clone(), transfer.clone());
         let attempt = async {
             let stream = on_thread(move || identity.connect(address, peer.key)).await?;
-            let _hangup = Hangup(stream.sock.try_clone()?);
+            let _disconnect = DisconnectOnDrop(stream.sock.try_clone()?);
             on_thread(move || transfer(stream)).await
         };
         let result = attempt.await;

@@ -94,7 +94,7 @@ impl Failures {
         self.healthy_since = None;
         tick.announce(Event::FailureCharged(cause.clone()));
         self.note_lost(&cause.worker, settings);
-        let outcome = self.amend_incident(cause, settings, tick);
+        let outcome = self.correct_incident(cause, settings, tick);
         if self.exceeded.is_some() {
             let beyond = self.counts.consecutive.saturating_sub(settings.tolerance.max_consecutive_failures);
             self.back_off_until = Some(tick.now + back_off(beyond + 1));
@@ -103,7 +103,7 @@ impl Failures {
     }
 
     /// The last incident's cause is known better now.
-    pub fn amend_incident(&mut self, cause: Failure, settings: &Settings, tick: &mut Tick) -> Option<Outcome> {
+    pub fn correct_incident(&mut self, cause: Failure, settings: &Settings, tick: &mut Tick) -> Option<Outcome> {
         let outcome = self.judge(&cause, settings, tick);
         self.counts.last = Some(cause);
         outcome

@@ -85,7 +85,8 @@ impl Commit {
     /// does not grow with the number of workers.
     pub fn batch_offers(&mut self, ledger: &Ledger, tick: &mut Tick) {
         let Some((since, sharding)) = self.offered.zip(ledger.sharding).filter(|_| !tick.is_promised()) else { return };
-        let bare = |it: &Shard| Shard { checkpoint: None, grant: it.grant.map(Grant::unwritten), ..it.clone() };
+        let bare =
+            |it: &Shard| Shard { checkpoint: None, saved: None, grant: it.grant.map(Grant::unwritten), ..it.clone() };
         let same_but_for_them = |last: &Ledger| {
             *last == Ledger { shards: last.shards.clone(), ..ledger.clone() }
                 && last.shards.iter().map(bare).eq(ledger.shards.iter().map(bare))

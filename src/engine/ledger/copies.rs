@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, Same};
 
 use super::{Ledger, Link, MemberId, Shard, form};
-use crate::protocol::{Recipient, RecipientId, Revision, ShardId, ShardOrders, Token, VersionId, is_default};
+use crate::protocol::{
+    Recipient, RecipientId, ReplacedCheckpoint, Revision, ShardId, ShardOrders, Token, VersionId, is_default,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::engine) struct Copies {
@@ -67,8 +69,12 @@ impl Ledger {
         let Some(Copies { token, kept }) = shard.copies.as_deref() else { return BTreeMap::new() };
         let (sender, newest) = (shard.sender(), shard.newest_version());
         let key = sender.and_then(|id| Some(self.members.get(&id)?.peer.as_ref()?.key));
-        let part =
-            |id| ShardOrders { shard: number, token: *token, newest, keep: shard.version_at(id), ..Default::default() };
+        let replaced = shard
+            .replaced
+            .as_deref()
+            .map(|it| ReplacedCheckpoint { before: it.before, checkpoint: it.checkpoint.clone() });
+        let common = ShardOrders { shard: number, token: *token, newest, replaced, ..Default::default() };
+        let part = |id| ShardOrders { keep: shard.version_at(id), ..common.clone() };
         let mut orders = BTreeMap::from_iter(kept.keys().copied().chain(sender).map(|id| (id, part(id))));
         let mut recipients = Vec::<Recipient>::new();
         for link @ Link { to, .. } in shard.custodians().filter(|it| Some(it.to) != sender) {

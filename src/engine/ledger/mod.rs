@@ -9,7 +9,9 @@ mod copies;
 mod directory;
 mod form;
 mod grant;
+mod history;
 mod pace;
+mod replacement;
 mod routes;
 mod shard;
 mod slots;
@@ -26,7 +28,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
-use self::slots::{SerialTable, SlotTable};
 pub use self::{
     codec::{DecodeError, FORMAT_VERSION},
     shard::Env,
@@ -41,6 +42,11 @@ pub(super) use self::{
     slots::{Slot, Slots},
     table::{DirectoryTable, KeptTable, MemberTable, RemovedTable, ShardSet, ShardTable},
     view::View,
+};
+use self::{
+    history::History,
+    replacement::Replaced,
+    slots::{SerialTable, SlotTable},
 };
 use super::Receipt;
 use crate::protocol::{
@@ -138,6 +144,18 @@ pub(super) struct Ledger {
     pub restart: Option<String>,
     #[serde(default, skip_serializing_if = "is_default", with = "As::<Option<form::Receipt>>")]
     pub receipt: Option<Receipt>,
+    /// The answer to the last request to replace a checkpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint_receipt: Option<CheckpointReceipt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckpointReceipt {
+    pub id: String,
+    /// That which first stored it.
+    pub revision: Revision,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refusal: Option<String>,
 }
 
 /// The most that any leader of this ledger may still have promised.
@@ -289,6 +307,15 @@ impl Record {
         &self.writer
     }
 
+    pub fn checkpoint_receipt(&self) -> Option<&CheckpointReceipt> {
+        self.ledger.checkpoint_receipt.as_ref()
+    }
+
+    /// Absent if `local` or version 0.1.0 wrote this.
+    pub fn operator_namespace(&self) -> Option<&str> {
+        self.ledger.operator_lease.as_ref().map(|lease| &*lease.namespace)
+    }
+
     /// The Lease of the leader that wrote this, unless it is a copy from another `home`.
     pub fn operator_lease(&self, home: &str) -> Option<&OperatorLease> {
         self.ledger.operator_lease.as_ref().filter(|_| self.home == home)
@@ -299,6 +326,7 @@ impl Ledger {
     /// A copy says nothing of who holds what today. The workload's own data is kept.
     pub fn restored(mut self) -> Self {
         self.shards.iter_mut().for_each(|shard| (shard.grant, shard.next) = (None, None));
+        self.shards.iter_mut().flat_map(|shard| &mut shard.history).for_each(|it| Arc::make_mut(it).pod = None);
         let mut slots = self.all_slots();
         self.all_slots().iter().for_each(|(pod, _)| slots.remove(pod));
         self.set_slots(slots);

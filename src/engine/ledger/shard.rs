@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Copies, Grant, Lapsed, Link, MemberId, MemberTable};
+use super::{Copies, Grant, History, Lapsed, Link, MemberId, MemberTable, Replaced};
 use crate::protocol::{Checkpoint, Revision, ShardId, ShardName, ShardRef, Variable, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub(in crate::engine) struct Shard {
     pub grant: Option<Grant>,
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint: Option<Checkpoint>,
+    /// When that was stored. It is kept wherever a history is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub saved: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub next: Option<Move>,
     /// Until the next grant.
@@ -40,6 +44,10 @@ pub(in crate::engine) struct Shard {
     /// Present once its state directory has been used.
     #[serde(skip_serializing_if = "is_default")]
     pub copies: Option<Box<Copies>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: Option<Box<Replaced>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Option<Arc<History>>,
 }
 
 /// Only an open shard is granted.

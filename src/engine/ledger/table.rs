@@ -70,6 +70,15 @@ impl ShardTable {
         }
     }
 
+    /// As [`Self::resolve`], for a person.
+    pub fn require(&self, shard: &ShardRef) -> Result<ShardId, String> {
+        self.resolve(shard).ok_or_else(|| match self.len() {
+            0 => "the cluster has no shards".into(),
+            _ if self.iter().any(|it| it.name.is_some()) => format!("there is no shard {shard}"),
+            count => format!("there is no shard {shard}: they are numbered 0 to {}", count - 1),
+        })
+    }
+
     /// The numbers that are in use.
     pub fn existing(&self) -> impl Iterator<Item = (ShardId, &Shard)> {
         self.numbered().filter(|(_, it)| it.standing != Standing::Vacant)

@@ -150,8 +150,9 @@ impl Members {
     }
 
     /// Marks those whose work is no longer known to run, long before they can be declared failed. The mark is stored, so
-    /// that status follows from the ledger and the next leader does not begin by trusting them.
-    pub fn mark_silent(&mut self, tick: &mut Tick) {
+    /// that status follows from the ledger and the next leader does not begin by trusting them. It blames nobody, so
+    /// it does not wait for a leader that is behind.
+    pub fn mark_silent(&mut self, leading_since: Instant, tick: &mut Tick) {
         for id in self.select(|member| !member.gone && !member.silent && !Mutant::TrustTheSilent.is_on()) {
             let liveness = &self.liveness[&id];
             let Some(answerable) = liveness.answerable_since else { continue };
@@ -159,7 +160,7 @@ impl Members {
                 true => (liveness.last_heartbeat.unwrap_or(answerable), SILENCE),
                 false => (answerable, SEARCH),
             };
-            if tick.timed_out(since, patience) {
+            if tick.reached(since.max(leading_since) + patience) {
                 self.table[&id].silent = true;
             }
         }

@@ -87,7 +87,7 @@ impl Rollout {
     pub fn pause(&mut self, cause: String, tick: &mut Tick) {
         let Some(attempt) = &mut self.attempt else { return };
         if attempt.paused_until.is_none_or(|until| until <= tick.now) {
-            attempt.pauses += 1;
+            attempt.pauses = attempt.pauses.saturating_add(1);
             attempt.paused_until = Some(tick.now + pause(attempt.pauses));
         }
         (attempt.setback, attempt.proven) = (Some(limits::clip(&cause)), false);

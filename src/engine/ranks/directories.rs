@@ -182,7 +182,7 @@ impl Directories {
         let heirs = if takers.active.is_empty() && cluster.group.is_idle() { &takers.waiting } else { &takers.active };
         let (before, after) = heirs.split_at(takers.picked % heirs.len().max(1));
         let mut willing = after.iter().chain(before).copied().filter(|id| !refused.contains_key(id)).peekable();
-        let is_awaited = willing.peek().is_some() || (cluster.group.is_idle() && expects_newcomer(cluster));
+        let is_awaited = willing.peek().is_some() || (cluster.group.is_idle() && expects_heir(cluster));
         match willing.find(|id| !takers.busy.contains(id)) {
             _ if refused.len() >= HEIRS_TRIED || !is_awaited => self.lose(owner, "no pod can take it", tick),
             None => Stage::Orphaned,
@@ -232,7 +232,7 @@ fn is_alive(id: MemberId, cluster: &Cluster) -> bool {
 }
 
 /// A pod with volumes has no successor until it has gone. Of what another controller will make, nothing is known.
-fn expects_newcomer(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
+fn expects_heir(cluster @ Cluster { settings, members, .. }: &Cluster) -> bool {
     let is_coming = !cluster.has_template() || cluster.coming_pods() > members.count(Member::is_staying);
     is_coming && !settings.is_suspended() && !settings.has_volumes
 }

@@ -10,9 +10,10 @@ use crate::{
     },
     mutant::Mutant,
     protocol::{
-        Assignment, CheckpointTrouble, Duty, Event, FinalCheckpoint, OfferedCheckpoint, PodUid, Problem, ShardId,
-        StoreCheckpoint, Token, Unstorable, limits,
+        Assignment, Checkpoint, CheckpointTrouble, Duty, Event, FinalCheckpoint, OfferedCheckpoint, PodUid, Problem,
+        ShardId, ShardRef, StoreCheckpoint, Token, Unstorable, limits,
     },
+    wording::naming_shards,
 };
 
 impl Shards {
@@ -21,13 +22,39 @@ impl Shards {
         caller: MemberId,
         shard: ShardId,
         request: StoreCheckpoint,
+        tick: &Tick,
     ) -> Result<(), Problem> {
         limits::check_size("checkpoint", request.checkpoint.bytes().len(), self.checkpoint_limit())?;
-        let grant = self.table.get_mut(shard.0 as usize).ok_or_else(|| no_such(shard))?.grant.as_mut();
-        if Grant::fence(grant, Duty::Shard(shard), caller, request.token)?.accepts(request.sequence) {
-            self.table.edit(shard).checkpoint = Some(request.checkpoint);
+        let stored = self.table.get_mut(shard.0 as usize).ok_or_else(|| no_such(shard))?;
+        // A refusal would fail a program that saves as it stops, and with it the worker's other shards.
+        let is_held = stored.grant.is_some_and(|it| (it.holder, it.token) == (caller, request.token));
+        if is_held && stored.is_overruled(request.token) {
+            return Ok(());
+        }
+        if Grant::fence(stored.grant.as_mut(), Duty::Shard(shard), caller, request.token)?.accepts(request.sequence) {
+            self.table.save(shard, Some(request.checkpoint), tick.time());
         }
         Ok(())
+    }
+
+    /// Does what a person has asked, or says why not.
+    pub fn replace_checkpoint(
+        &mut self,
+        shard: &ShardRef,
+        checkpoint: Option<Checkpoint>,
+        tick: &mut Tick,
+    ) -> Result<(), String> {
+        let bytes = checkpoint.as_ref().map(|it| it.bytes().len());
+        let number = self.table.replace_checkpoint(shard, checkpoint, (tick.revision(), tick.time()))?;
+        let shards = naming_shards([self.table[number.0 as usize].label(number)].into_iter());
+        tick.announce(Event::CheckpointReplaced { shards, bytes });
+        Ok(())
+    }
+
+    pub(super) fn forget_replaced(&mut self) {
+        for number in self.table.select(|_, it| it.replaced.is_some() && !it.needs_replaced()) {
+            self.table.edit(number).replaced = None;
+        }
     }
 
     /// Nothing here is refused, so that no checkpoint can block another.
@@ -43,7 +70,7 @@ impl Shards {
             let Some(grant) = self.last_grant(pod, shard, token, members) else { continue };
             match grant.accepts(sequence) {
                 true if checkpoint.bytes().len() > limit => tick.announce(Event::CheckpointDropped { shard, limit }),
-                true => self.table.edit(shard).checkpoint = Some(checkpoint),
+                true => self.table.save(shard, Some(checkpoint), tick.time()),
                 false => {}
             }
         }
@@ -65,7 +92,7 @@ impl Shards {
             self.last_grant(pod, shard, token, members).into_iter().for_each(Grant::seal);
             tick.repeat();
             if checkpoint.bytes().len() <= limit {
-                self.table.edit(shard).checkpoint = Some(checkpoint.clone());
+                self.table.save(shard, Some(checkpoint.clone()), tick.time());
             } else if grant.trouble != Some(CheckpointTrouble::TooLarge) {
                 tick.announce(Event::CheckpointDropped { shard, limit });
             }

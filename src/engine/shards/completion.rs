@@ -49,7 +49,10 @@ impl Shards {
             let Some(grant) = self.last_grant(pod, number, token, members).copied() else { continue };
             let shard = self.table.edit(number);
             (shard.grant, shard.lapsed, shard.next) = (None, None, None);
-            if failure.is_none() {
+            tick.repeat();
+            if shard.is_overruled(token) {
+                continue;
+            } else if failure.is_none() {
                 (shard.standing, shard.home, shard.standby, shard.copies) = (Standing::Succeeded, None, None, None);
                 tick.announce(Event::ShardSucceeded { shard: number, token });
             }
@@ -57,7 +60,6 @@ impl Shards {
                 let failure = failure.clone().map(|it| ProcessFailure { shard: Some(number), ..it });
                 attempts.push(Attempt { holder: grant.holder, failure });
             }
-            tick.repeat();
         }
         attempts
     }
@@ -67,7 +69,7 @@ impl Shards {
         let Some((number, most)) = failure.shard.zip(settings.shards.and_then(|it| it.max_attempts)) else { return };
         let shard = self.table.edit(number);
         shard.stop(tick.revision());
-        shard.attempts += 1;
+        shard.attempts = shard.attempts.saturating_add(1);
         let last = shard.attempts >= most || settings.tolerance.is_fatal(&failure);
         if last {
             shard.standing = Standing::Failed;
@@ -119,4 +121,26 @@ impl Shards {
 /// A ledger may be restored under a spec whose shards do not end.
 pub(super) fn reopen(table: &mut ShardTable) {
     table.select(|_, it| it.standing.has_ended()).into_iter().for_each(|it| table.edit(it).standing = Standing::Open);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::{
+        fixture,
+        ledger::{Ledger, Shard},
+    };
+
+    #[test]
+    fn a_stored_count_of_attempts_that_cannot_rise_is_the_last() {
+        let settings = fixture::settings(json!({"shards": {"count": 1, "completion": "OnSuccess"}}));
+        let (mut ledger, mut tick) = (Ledger::default(), fixture::tick());
+        ledger.shards.push(Shard { attempts: u32::MAX, ..Shard::default() });
+        let failure = json!({"worker": "demo-0", "reason": "HeartbeatLost", "shard": 0, "time": tick.time()});
+        let mut shards = Shards::open(&ledger, &settings, &tick);
+        shards.count_attempt(MemberId::default(), serde_json::from_value(failure).unwrap(), &settings, &mut tick);
+        assert_eq!(shards.table[0].standing, Standing::Failed);
+    }
 }

@@ -33,7 +33,8 @@ use super::{
     ledger::{Grant, Ledger, Member, MemberTable, ShardTable},
 };
 use crate::protocol::{
-    Assignment, Code, Duty, Heartbeat, Permit, Problem, Revision, ShardDirectoryReport, ShardId, TakePermit, Vitals,
+    Assignment, Code, Duty, Failure, Heartbeat, Permit, Problem, Revision, ShardDirectoryReport, ShardId, TakePermit,
+    Vitals,
 };
 
 pub(super) struct Shards {
@@ -109,6 +110,12 @@ impl Shards {
         let stranded = self.table.iter().take_while(|_| has_heirs).filter(|it| directories::is_stranded(it, members));
         let sources = stranded.flat_map(|it| it.sources()).filter(|id| waiting.binary_search(id).is_ok());
         self.table.keepers(waiting.clone()).into_iter().chain(sources).collect()
+    }
+
+    /// For the histories: that of the failure's shard, or if it is a whole worker's, of each that the worker has.
+    pub fn note_failure(&mut self, id: MemberId, failure: &Failure) {
+        let shards = failure.shard.map_or_else(|| self.table.select(|_, it| it.keeper() == Some(id)), |it| vec![it]);
+        shards.into_iter().for_each(|shard| self.table.note_failure(shard, failure));
     }
 
     pub fn note_crash(&mut self, shard: ShardId, holder: MemberId, tick: &mut Tick) {
@@ -207,6 +214,7 @@ impl Shards {
         self.crashes.follow(&mut self.table, tick);
         let canaries: BTreeSet<_> = rollout.pairs(&self.table, cluster, tick).iter().map(|pair| pair.new).collect();
         let mut missed = self.directories.follow(&mut self.table, cluster, tick);
+        self.forget_replaced();
         missed.retain(|it| cluster.members.contains_key(&it.target));
         missed.extend(self.moves.follow(&mut self.table, &canaries, &self.directories, cluster, tick));
         for Missed { shard, target, .. } in &missed {
@@ -230,6 +238,10 @@ impl Shards {
 
     pub fn choose_standbys(&mut self, cluster: &Cluster, tick: &Tick) {
         standbys::follow(&mut self.table, cluster, tick);
+    }
+
+    pub fn trim_history(&mut self, members: &MemberTable) {
+        self.table.trim_history(members.len());
     }
 
     pub fn forget(&mut self, id: MemberId) {

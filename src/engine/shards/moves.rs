@@ -61,6 +61,7 @@ impl Moves {
 
     /// Gives a free shard to its holder.
     pub fn grant(table: &mut ShardTable, shard: ShardId, to: MemberId, cluster: &Cluster, tick: &mut Tick) {
+        table.note_grant(shard, &cluster.members[&to].pod, tick.time());
         let free = table.edit(shard);
         (free.lapsed, free.home, free.failed_on) = (None, None, None);
         let grant = *free.grant.insert(Grant::new(to, tick.revision()));

@@ -104,9 +104,11 @@ impl Resharder {
             }
             Resharding::Split => {
                 let parents = table.iter().cycle().take(to);
-                let child = |Shard { checkpoint, copies, standing, .. }| Shard {
+                let child = |Shard { checkpoint, saved, copies, replaced, standing, .. }| Shard {
                     checkpoint,
+                    saved,
                     copies,
+                    replaced,
                     standing,
                     ..Shard::default()
                 };

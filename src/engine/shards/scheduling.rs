@@ -52,7 +52,7 @@ impl Scheduler {
     /// Names are evened out for newcomers alone, and the last leader may not have finished that.
     pub fn open(ledger: &Ledger, tick: &Tick) -> Self {
         let is_named = ledger.sharding.is_some_and(|it| it.named);
-        let newcomers = ledger.members.select(|it| is_named && (it.is_waiting() || tick.time() < it.joined_at + NEW));
+        let newcomers = ledger.members.select(|it| is_named && (it.is_waiting() || tick.time() - NEW < it.joined_at));
         Self { newcomers: newcomers.into_iter().collect(), ..Self::default() }
     }
 
@@ -160,11 +160,7 @@ impl Shards {
         cluster: &Cluster,
         tick: &Tick,
     ) -> Result<(), String> {
-        let number = self.table.resolve(shard).ok_or_else(|| match self.table.len() {
-            0 => "the cluster has no shards".into(),
-            _ if cluster.settings.shard_list.names.is_some() => format!("there is no shard {shard}"),
-            count => format!("there is no shard {shard}: they are numbered 0 to {}", count - 1),
-        })?;
+        let number = self.table.require(shard)?;
         let stands = &self.table[number.0 as usize];
         let (to, cap) = (cluster.members.active(worker)?, cluster.settings.shard_cap());
         if stands.destination() == Some(to) {
@@ -275,6 +271,26 @@ impl Shards {
                 Moves::begin(&mut self.table, shard, to, tick);
             }
             self.scheduler.placed.insert(shard, Placed { at: now, by_hand: false });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{engine::fixture, protocol::WorkerState};
+
+    #[test]
+    fn any_stored_time_of_joining_says_whether_a_worker_is_new() {
+        let sharding = serde_json::from_value(json!({"key": "Hash", "named": true})).unwrap();
+        for (joined_at, is_new) in [(Timestamp::MIN, false), (Timestamp::MAX, true)] {
+            let mut ledger = Ledger { sharding: Some(sharding), ..Ledger::default() };
+            let member = Member { joined_at, state: WorkerState::Active, ..Member::default() };
+            ledger.members.insert(MemberId::default(), member);
+            assert_eq!(Scheduler::open(&ledger, &fixture::tick()).newcomers.len(), usize::from(is_new));
         }
     }
 }

@@ -7,7 +7,7 @@ mod summary;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
-    roster::{RosterShard, RosterWorker, ShardState},
+    roster::{LastFailure, LastMove, RosterShard, RosterWorker, ShardState},
     summary::{Note, Successor, Summary},
 };
 use super::{Cluster, MemberId, Record, Rollout, Tick, Workload, ledger::View, shards::no_such};

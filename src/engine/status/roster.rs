@@ -9,9 +9,12 @@ use super::Successor;
 use crate::{
     engine::{
         MemberId, Record,
-        ledger::{MemberTable, Shard, Standing},
+        ledger::{Ledger, MemberTable, Shard, Standing},
     },
-    protocol::{ShardId, ShardName, ShardRef, Token, VersionId, Vitals, WorkerName, WorkerState, is_default},
+    protocol::{
+        Checkpoint, FailureReason, Mode, ShardId, ShardName, ShardRef, Token, VersionId, Vitals, WorkerName,
+        WorkerState, is_default,
+    },
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +54,16 @@ pub struct RosterShard {
     pub token: Option<Token>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint_bytes: Option<usize>,
+    /// When the checkpoint was stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint_time: Option<Timestamp>,
+    /// How often it has had to start again after a failure: its own, or its worker's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restarts: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_failure: Option<LastFailure>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_move: Option<LastMove>,
     /// How many have failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: u32,
@@ -62,6 +75,20 @@ pub struct RosterShard {
     /// The workers that have it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub copies: Vec<WorkerName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastFailure {
+    pub time: Timestamp,
+    pub reason: FailureReason,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastMove {
+    pub time: Timestamp,
+    /// The pod that it left.
+    pub from: String,
 }
 
 /// As in [`ShardCounts`](crate::protocol::ShardCounts).
@@ -124,22 +151,58 @@ impl Record {
         self.ledger.kept.keys().copied().map(ShardRef::Number).chain(named.map(|it| ShardRef::Name(it.name.clone())))
     }
 
+    /// Also of a shard that has been removed, if its checkpoint is kept.
+    pub fn checkpoint(&self, shard: &ShardRef) -> Result<Option<&Checkpoint>, String> {
+        let Ledger { shards, kept, removed, .. } = &self.ledger;
+        let of_removed = match shard {
+            ShardRef::Number(number) => kept.get(number),
+            ShardRef::Name(name) => removed.iter().find(|it| it.name == *name).and_then(|it| it.checkpoint.as_ref()),
+        };
+        let stored = shards.require(shard).map(|number| shards[number.0 as usize].checkpoint.as_ref());
+        stored.or_else(|absent| of_removed.map(Some).ok_or(absent))
+    }
+
+    /// The pod that runs this rank, which counts processes as `RANK` does.
+    pub fn pod_of_rank(&self, rank: u32) -> Option<&str> {
+        let of_worker = rank / self.ledger.process.per_worker.max(1);
+        self.ledger.line().find(|(_, member)| member.rank == Some(of_worker)).map(|(_, member)| &*member.pod)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.ledger.process.mode
+    }
+
+    pub fn shard(&self, shard: &ShardRef) -> Option<RosterShard> {
+        self.shards().into_iter().find(|it| shard.means(it.shard, it.name.as_ref()))
+    }
+
     pub fn shards(&self) -> Vec<RosterShard> {
         let member = |id| &self.ledger.members[&id];
         let worker = |id| self.ledger.members.get(&id).map(|it| it.worker.clone());
-        let describe = |(id, shard): (ShardId, &Shard)| RosterShard {
-            shard: id,
-            name: shard.name.clone(),
-            attempts: shard.attempts,
-            standby: shard.standby.and_then(|it| worker(it.to)),
-            version: shard.newest_version(),
-            copies: shard.sources().filter_map(worker).collect(),
-            state: shard.state(&self.ledger.members),
-            worker: shard.grant.map(|grant| member(grant.holder).worker.clone()),
-            pod: shard.grant.map(|grant| member(grant.holder).pod.clone()),
-            to: shard.incoming().map(|next| member(next.to).worker.clone()),
-            token: shard.grant.map(|grant| grant.token),
-            checkpoint_bytes: shard.checkpoint.as_ref().map(|checkpoint| checkpoint.bytes().len()),
+        let describe = |(id, shard): (ShardId, &Shard)| {
+            let history = shard.history.as_deref().cloned().unwrap_or_default();
+            RosterShard {
+                shard: id,
+                name: shard.name.clone(),
+                attempts: shard.attempts,
+                standby: shard.standby.and_then(|it| worker(it.to)),
+                version: shard.newest_version(),
+                copies: shard.sources().filter_map(worker).collect(),
+                state: shard.state(&self.ledger.members),
+                worker: shard.grant.map(|grant| member(grant.holder).worker.clone()),
+                pod: shard.grant.map(|grant| member(grant.holder).pod.clone()),
+                to: shard.incoming().map(|next| member(next.to).worker.clone()),
+                token: shard.grant.map(|grant| grant.token),
+                checkpoint_bytes: shard.checkpoint.as_ref().map(|checkpoint| checkpoint.bytes().len()),
+                checkpoint_time: shard.saved,
+                restarts: history.failures.saturating_sub((shard.standing == Standing::Failed).into()),
+                last_failure: history.last_failure.map(|it| LastFailure {
+                    time: it.time,
+                    reason: it.reason,
+                    message: it.to_string(),
+                }),
+                last_move: history.moved.map(|(time, from)| LastMove { time, from }),
+            }
         };
         self.ledger.shards.existing().map(describe).collect()
     }

@@ -36,10 +36,10 @@ const LOOK: Duration = Duration::from_secs(1);
 const DISCOVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(in crate::kubernetes) struct WorkloadCache(Mutex<Presence<Store<DynamicObject>>>);
+pub(in crate::kubernetes) struct WorkloadCache(Mutex<Listing<Store<DynamicObject>>>);
 
 #[derive(Clone, Default)]
-pub(super) enum Presence<T> {
+pub(super) enum Listing<T> {
     #[default]
     Unknown,
     Absent,
@@ -48,18 +48,18 @@ pub(super) enum Presence<T> {
 
 impl WorkloadCache {
     /// A cluster's Workloads, the oldest first.
-    pub(super) fn of(&self, cluster: &ElasticCluster) -> Presence<Vec<Workload>> {
+    pub(super) fn of(&self, cluster: &ElasticCluster) -> Listing<Vec<Workload>> {
         let store = match &*self.0.lock().expect("a panic ends the process") {
-            Presence::Listed(store) => store.clone(),
-            Presence::Absent => return Presence::Absent,
-            Presence::Unknown => return Presence::Unknown,
+            Listing::Listed(store) => store.clone(),
+            Listing::Absent => return Listing::Absent,
+            Listing::Unknown => return Listing::Unknown,
         };
         let is_its = |it: &Arc<DynamicObject>| {
             it.owner_references().iter().any(|it| Some(&it.uid) == cluster.metadata.uid.as_ref())
         };
         let mut workloads: Vec<_> = store.state().into_iter().filter(is_its).map(Workload::read).collect();
         workloads.sort_by_key(|workload| workload.number);
-        Presence::Listed(workloads)
+        Listing::Listed(workloads)
     }
 }
 
@@ -70,11 +70,11 @@ pub(in crate::kubernetes) async fn watch(context: &Context, namespace: Option<&s
     }
     loop {
         if !is_served(context).await {
-            set(context, Presence::Absent);
+            set(context, Listing::Absent);
             while !is_served(context).await {
                 sleep(DISCOVERY).await;
             }
-            set(context, Presence::Unknown);
+            set(context, Listing::Unknown);
         }
         let removed = async {
             while is_served(context).await {
@@ -89,7 +89,7 @@ pub(in crate::kubernetes) async fn watch(context: &Context, namespace: Option<&s
             writer.apply_watcher_event(&event);
             touched(&event).and_then(labelled).inspect(|cluster| context.observer.push(cluster));
             if matches!(event, Event::InitDone) {
-                set(context, Presence::Listed(writer.as_reader()));
+                set(context, Listing::Listed(writer.as_reader()));
             }
         }
     }
@@ -102,8 +102,8 @@ pub(super) async fn is_served(context: &Context) -> bool {
     served.map_or_else(|error| !error.is_not_found(), |it| it.resources.iter().any(|it| it.name == workload.plural))
 }
 
-fn set(context: &Context, presence: Presence<Store<DynamicObject>>) {
-    *context.caches.workloads.0.lock().expect("a panic ends the process") = presence;
+fn set(context: &Context, listing: Listing<Store<DynamicObject>>) {
+    *context.caches.workloads.0.lock().expect("a panic ends the process") = listing;
     queued(context).for_each(|cluster| context.observer.push(&key(&*cluster)));
 }
 

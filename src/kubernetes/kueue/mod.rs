@@ -20,7 +20,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use self::{
-    cache::Presence,
+    cache::Listing,
     plan::{Holdings, Occupant, Plan},
     workload::{State, Workload, kind},
 };
@@ -37,10 +37,9 @@ use super::{
 use crate::{
     engine::{Note, PodOrders, PodSlot, Settings, Summary},
     protocol::{Mode, Phase},
-    resource::ElasticCluster,
+    resource::{ElasticCluster, QUEUE_LABEL},
 };
 
-const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
 /// Time for Kueue to admit a request to the quota that the cluster's old pods have just given back.
 const STANDSTILL: SignedDuration = SignedDuration::from_secs(10);
@@ -56,11 +55,11 @@ pub(super) struct Admission {
 
 /// Whether the cluster is to have no pods until it is admitted.
 pub(super) fn is_queued(cluster: &ElasticCluster, caches: &Caches) -> bool {
-    match queue(cluster).filter(|_| caches.are_filled()).map(|_| caches.workloads.of(cluster)) {
-        None | Some(Presence::Absent) => false,
+    match cluster.queue().filter(|_| caches.are_filled()).map(|_| caches.workloads.of(cluster)) {
+        None | Some(Listing::Absent) => false,
         // A new leader stops no pod for what it has yet to read.
-        Some(Presence::Unknown) => occupants(cluster, caches).iter().all(|pod| pod.terminating),
-        Some(Presence::Listed(workloads)) => holdings(cluster, &workloads, caches).is_queued(),
+        Some(Listing::Unknown) => occupants(cluster, caches).iter().all(|pod| pod.terminating),
+        Some(Listing::Listed(workloads)) => holdings(cluster, &workloads, caches).is_queued(),
     }
 }
 
@@ -72,26 +71,26 @@ pub(super) async fn follow(
     context: &Context,
 ) -> Admission {
     let failed = |error: anyhow::Error| Note::new("AdmissionFailed", format!("{error:#}"));
-    let workloads = match (context.caches.workloads.of(cluster), queue(cluster)) {
-        (Presence::Absent | Presence::Unknown, None) => return Admission::default(),
+    let workloads = match (context.caches.workloads.of(cluster), cluster.queue()) {
+        (Listing::Absent | Listing::Unknown, None) => return Admission::default(),
         // Kueue may have been installed a moment ago.
-        (Presence::Absent, _) if orders.create.is_empty() || !cache::is_served(context).await => {
+        (Listing::Absent, _) if orders.create.is_empty() || !cache::is_served(context).await => {
             return Admission::default();
         }
-        (Presence::Absent | Presence::Unknown, Some(_)) => {
+        (Listing::Absent | Listing::Unknown, Some(_)) => {
             orders.create.clear();
             let note =
                 Note::not_admitted("Kueue's Workloads have not been listed; the operator's log says if it may not");
             return Admission { trouble: Some(note), ..Admission::default() };
         }
-        (Presence::Listed(workloads), None) => {
+        (Listing::Listed(workloads), None) => {
             let plan = Plan { release: workloads.iter().map(|it| (it, it.seats)).collect(), ..Plan::default() };
             return Admission {
                 trouble: write(&plan, cluster, context).await.err().map(failed),
                 ..Admission::default()
             };
         }
-        (Presence::Listed(workloads), Some(_)) => workloads,
+        (Listing::Listed(workloads), Some(_)) => workloads,
     };
     let holdings = holdings(cluster, &workloads, &context.caches);
     let plan = holdings.plan(&orders.create, summary.is_some_and(|it| it.outcome.is_some()));
@@ -119,11 +118,6 @@ pub(super) async fn follow(
         Ok(seats) => Admission { seats, trouble: written.err().or(requested).map(failed).or(awaited) },
         Err(error) => Admission { trouble: Some(failed(error)), ..Admission::default() },
     }
-}
-
-/// Pods that something else makes are admitted through that.
-fn queue(cluster: &ElasticCluster) -> Option<&String> {
-    cluster.labels().get(QUEUE_LABEL).filter(|_| cluster.spec.template.is_some())
 }
 
 fn holdings<'a>(cluster: &ElasticCluster, workloads: &'a [Workload], caches: &Caches) -> Holdings<'a> {
@@ -193,7 +187,7 @@ async fn request(cluster: &ElasticCluster, number: u32, seats: u32, context: &Co
     let pod = pod.and_then(|pod| pod.spec);
     let class = pod.as_ref().and_then(|spec| spec.priority_class_name.as_ref());
     let mut spec = priority(cluster, class, context).await.context("reading the priority class")?;
-    spec["queueName"] = json!(queue(cluster));
+    spec["queueName"] = json!(cluster.queue());
     let workload = workload::new(cluster, number, seats, pod, spec);
     settled(call(api(cluster, context).create(&PostParams::default(), &workload)).await).context("making a Workload")
 }

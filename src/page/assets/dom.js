@@ -24,19 +24,30 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Gives an element these children by changing only what differs, which keeps focus, scrolling and selected text. */
+/**
+ * Gives an element these children by changing only what differs, which keeps focus, scrolling and selected text.
+ * An element with a `data-key` is never reused for another key, so the focus stays with it when a list is reordered.
+ */
 export function show(id, ...children) {
-  patchChildren(byId(id), html("div", {}, children));
+  const [parent, focused] = [byId(id), document.activeElement];
+  patchChildren(parent, html("div", {}, children));
+  if (document.activeElement === focused) return;
+  // An element loses the focus when it is moved. If it has gone, the keyboard goes on from where it was.
+  (focused.isConnected ? focused : parent.closest("[tabindex]"))?.focus({ preventScroll: true });
 }
 
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+
 function patchChildren(parent, model) {
-  const wanted = [...model.childNodes];
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  const unused = Map.groupBy(parent.childNodes, identity);
+  const wanted = [...model.childNodes].map((node) => {
+    const present = unused.get(identity(node))?.shift();
+    if (present && !present.isEqualNode(node)) patch(present, node);
+    return present ?? node;
+  });
+  for (const node of [...unused.values()].flat()) node.remove();
   wanted.forEach((node, index) => {
-    const present = parent.childNodes[index];
-    if (!present) parent.append(node);
-    else if (present.nodeName !== node.nodeName) present.replaceWith(node);
-    else if (!present.isEqualNode(node)) patch(present, node);
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
   });
 }
 
@@ -61,43 +72,16 @@ export function onPick(name, callback) {
   });
 }
 
-export const number = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
-
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-
-const TIME_OF_DAY = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
-
-export const clock = (time) => TIME_OF_DAY.format(new Date(time));
-
-export function duration(milliseconds) {
-  const seconds = Math.max(0, milliseconds / 1000);
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)}\u00a0${unit}`;
-}
-
-/** The time of day in the reader's zone, or the date where that alone would mislead. */
-export function moment(time, now) {
-  const date = new Date(time);
-  const isRecent = new Date(now) - date < 20 * 3600 * 1000;
-  return isRecent ? clock(date) : date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
-}
-
-/** Depends on the name alone. Steps of the golden angle keep the workers of a template far apart in hue. */
-export function colour(worker) {
-  const hash = () => [...worker].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0);
-  const index = Number(worker.match(/-(\d{1,4})$/)?.[1] ?? hash());
-  return `oklch(${[0.74, 0.8, 0.68][index % 3]} 0.105 ${(250 + index * 137.508) % 360})`;
-}
-
-/** A worker's name with its colour. A click selects the worker everywhere on the page. */
-export const workerTag = (worker, label = worker) =>
-  html("button", { class: "worker", "data-worker": worker, style: `--colour: ${colour(worker)}` }, label);
-
-/** A count that is also a filter. */
-export const chip = (kind, state, count, chosen) =>
-  html(
-    "button",
-    { class: count ? state : "none", [`data-${kind}`]: state, "aria-pressed": String(state === chosen) },
-    html("b", {}, number(count)),
-    ` ${state.toLowerCase()}`,
-  );
+// A long list is one stop for the Tab key, and the arrow keys go through its buttons.
+document.addEventListener("keydown", (event) => {
+  const list = event.target.closest(".arrows");
+  if (!list || event.altKey || event.ctrlKey || event.metaKey) return;
+  const buttons = [...list.querySelectorAll("button")];
+  const at = buttons.indexOf(event.target);
+  const sideways = list.scrollWidth > list.clientWidth ? {} : { ArrowRight: at + 1, ArrowLeft: at - 1 };
+  const targets = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: buttons.length - 1, ...sideways };
+  const next = buttons[targets[event.key]];
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+});

@@ -140,7 +140,6 @@ class Replica:
             *operator.options,
             KUBECONFIG=kubeconfig,
             # As in the chart.
-            MALLOC_ARENA_MAX="1",
             MALLOC_MMAP_THRESHOLD_="65536",
         )
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+NOTES = ("saved", "copied", "left", "found", "master")
+
 
 class Checkpoint(NamedTuple):
     """Holds its writer's token, so that a late write by an old holder sorts as a step back."""
@@ -34,6 +36,8 @@ class Run:
     counts: list[int] = field(default_factory=list, repr=False)
     stored: list[tuple[float, Checkpoint]] = field(default_factory=list, repr=False)
     exit_code: int | None = None
+    # What only one kind of worker has to say: the values of each event in `NOTES`, oldest first.
+    notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
 
 
 class History:
@@ -61,6 +65,8 @@ class History:
                     run.stored.append((time, Checkpoint.parse(value)))
                 case "exit":
                     run.exit_code = int(value)
+                case _ if event in NOTES:
+                    run.notes[event].append(value)
                 case _:
                     raise ValueError(f"an unknown event: {line}")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import time
 from collections.abc import Iterator
@@ -54,6 +55,14 @@ class Nodes:
         finally:
             os.kill(pid, signal.SIGCONT)
 
+    def keep_pod_logs(self) -> None:
+        """Links them into log/kept, since the kubelet deletes a pod's logs with the pod."""
+        kept = self._directory / "log/kept"
+        kept.mkdir(exist_ok=True)
+        for log in self._directory.glob("log/node*/pods/*/*/*.log"):
+            with suppress(FileExistsError, FileNotFoundError):
+                os.link(log, kept / "_".join(log.parts[-3:]))
+
     def writes_by(self, user: str) -> list[dict]:
         """From the API server's audit log, whose last line may be unfinished."""
         lines = (self._directory / "log/audit.log").read_text().split("\n")[:-1]
@@ -62,7 +71,8 @@ class Nodes:
 
     @contextmanager
     def _dropping(self, node: str, family: str, entering: str, leaving: str) -> Iterator[None]:
-        table = f"table {family} fault"
+        # A name of its own, since several pods of a node can be cut off at once.
+        table = f"table {family} fault_{secrets.token_hex(4)}"
         rules = f"""{table} {{
             chain entering {{ type filter hook prerouting priority -300; {entering} drop; }}
             chain leaving {{ type filter hook postrouting priority 300; {leaving} drop; }}

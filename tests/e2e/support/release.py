@@ -71,6 +71,17 @@ def scale(replicas: int) -> None:
     namespace.kubectl("scale", f"deployment/{NAME}", f"--replicas={replicas}")
 
 
+@contextmanager
+def absent() -> Iterator[None]:
+    """No replica exists inside it. They are on their way back when it ends."""
+    try:
+        scale(0)
+        poll("no replica", lambda: not namespace.pods())
+        yield
+    finally:
+        scale(2)
+
+
 def begin_roll() -> None:
     namespace.kubectl("rollout", "restart", f"deployment/{NAME}")
 

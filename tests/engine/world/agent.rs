@@ -245,7 +245,9 @@ impl World {
     fn read_lease(&mut self, pod: PodId, found: impl FnOnce(&mut Self, Sighting) + Clone + 'static) {
         self.send(Node::Pod(pod), Node::Api, move |world| {
             let Some(lease) = world.api.lease.clone() else { return };
-            let sighting = Sighting { uid: lease.uid, version: lease.version, held: lease.holder.is_some() };
+            // Here a replica keeps its address, which every agent knows.
+            let sighting =
+                Sighting { uid: lease.uid, version: lease.version, held: lease.holder.is_some(), address: None };
             world.send(Node::Api, Node::Pod(pod), move |world| found(world, sighting));
         });
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use elastic_cluster::{
-    engine::{Directive, Pod, Predecessor, Record, Settings, Submission},
+    engine::{CheckpointRequest, Directive, Pod, Predecessor, Record, Settings, Submission},
     host::election::{self, Claim},
 };
 use jiff::Timestamp;
@@ -46,6 +46,7 @@ pub(super) struct Watched {
     /// Each with the UID of the resource that made it, if one did.
     pub pods: BTreeMap<PodId, (Option<u64>, Pod)>,
     pub submission: Option<Submission>,
+    pub checkpoint: Option<CheckpointRequest>,
     pub deleted_ledger: Option<u64>,
 }
 
@@ -151,6 +152,11 @@ impl World {
         let id = self.unique().to_string();
         self.change(|watched| watched.submission = Some(Submission { id: id.clone(), directive: Ok(directive), pod }));
         id
+    }
+
+    /// Sets the annotation on the ledger.
+    pub fn request_checkpoint(&mut self, request: CheckpointRequest) {
+        self.change(|watched| watched.checkpoint = Some(request));
     }
 
     pub(super) fn apply_spec(&mut self) {

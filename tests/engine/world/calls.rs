@@ -4,7 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     rc::Rc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use elastic_cluster::{
@@ -15,6 +15,9 @@ use elastic_cluster::{
 };
 
 use super::{Node, PodId, World, checks::Source, leader::Cluster};
+
+/// A real replica that holds a heartbeat for a takeover is woken. This one looks.
+pub(super) const LOOK: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "nearly every message is the large one")]
@@ -58,15 +61,27 @@ impl World {
         respond: Responder,
         arrived: Option<Instant>,
     ) {
-        if self.cluster(replica).is_none() {
+        if self.leading(replica).is_none() {
             return respond(self, Err(Code::Unavailable.because("no leader here")), None);
         }
         let (now, number, uid) = (self.local_time(replica), self.unique(), PodUid::from(pod.to_string()));
+        let arrived = arrived.unwrap_or(now);
+        let heartbeat = if let Message::Call(Request::Heartbeat(it)) = &message { Some(it) } else { None };
+        if heartbeat.is_none() {
+            self.hurry_takeover(replica);
+        }
+        if heartbeat.is_some_and(|it| self.awaits_takeover(replica, it, arrived)) {
+            return self.later(replica, LOOK, move |world| world.serve(replica, pod, message, respond, Some(arrived)));
+        }
+        if self.cluster(replica).is_none() {
+            let problem = self.refuse_unknown(replica, heartbeat, arrived);
+            return respond(self, Err(problem), None);
+        }
         let Cluster { host, calls, .. } = self.cluster(replica).unwrap();
         let waiter = Waiter(number, calls.woken.clone());
         let taken = match message {
             Message::Call(Request::Heartbeat(heartbeat)) => {
-                let held = host.heartbeat(&uid, heartbeat, arrived.unwrap_or(now), waiter, now);
+                let held = host.heartbeat(&uid, heartbeat, arrived, waiter, now);
                 held.map(|held| (held.until, Call::Heartbeat(pod, held)))
             }
             message => {

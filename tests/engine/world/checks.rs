@@ -108,7 +108,9 @@ impl World {
                 "P4: {who} has a new number"
             );
             if old.state == ShardState::Succeeded {
-                assert!(is_done || self.checks.discards_due > 0, "P8: {who} was done, and is {:?}", shard.state);
+                let was_asked =
+                    self.checks.discards_due > 0 || before.checkpoint_receipt() != after.checkpoint_receipt();
+                assert!(is_done || was_asked, "P8: {who} was done, and is {:?}", shard.state);
             } else if is_done {
                 let has_succeeded =
                     grants.iter().any(|(number, token)| succeeded.contains(&(Duty::Shard(*number), *token)));

@@ -8,8 +8,8 @@ use std::{
 use anyhow::anyhow;
 use elastic_cluster::{
     engine::{Loaded, Observation, Predecessor, Summary},
-    host::{Host, Step, WriteError, election::Leadership},
-    protocol::{Event, Resharding},
+    host::{Extensions, Host, Step, TakeoverWait, WriteError, election::Leadership},
+    protocol::{Code, Event, Heartbeat, Problem, Resharding},
 };
 
 use super::{
@@ -24,6 +24,9 @@ pub(super) struct Leader {
     watched: Option<Rc<Watched>>,
     watching_since: Duration,
     leases_end: Instant,
+    /// When the first list of clusters is in, and what was given until then.
+    listed: Instant,
+    extensions: Extensions,
     cluster: Option<Cluster>,
 }
 
@@ -39,6 +42,8 @@ pub(super) struct Cluster {
     orders_due: Instant,
     /// When the first list of pods is in.
     listed: Instant,
+    /// When the ledger's turn to be taken over comes, behind those of other clusters.
+    turn: Instant,
 }
 
 impl Leader {
@@ -59,7 +64,14 @@ impl World {
             self.process(replica).leading = None;
         }
         let Some(leadership) = leadership else { return };
+        let listing =
+            if self.crowded && self.leading(replica).is_none() { self.between(0.0, 3.0) } else { seconds(0.0) };
+        if !listing.is_zero() {
+            self.later(replica, listing * 2, move |world| world.observe(replica));
+        }
         let first = Leader {
+            listed: leadership.term.since + listing,
+            extensions: Extensions::default(),
             leases_end: leadership.term.since,
             leadership: leadership.clone(),
             watched: None,
@@ -100,9 +112,49 @@ impl World {
         }
     }
 
-    /// Whether the replica leads, and has taken the ledger over.
-    pub(super) fn is_open(&mut self, replica: usize) -> bool {
-        self.cluster(replica).is_some_and(|it| it.host.engine().is_ok_and(|engine| engine.status().is_ok()))
+    /// Whether a leader goes on holding this heartbeat for the takeover of its ledger.
+    pub(super) fn awaits_takeover(&mut self, replica: usize, heartbeat: &Heartbeat, arrived: Instant) -> bool {
+        let now = self.local_time(replica);
+        let Some(Leader { leadership, cluster, .. }) = self.leading(replica) else { return false };
+        let is_taken_over = cluster.as_ref().is_some_and(|it| it.host.is_taken_over());
+        let Some(wait) = TakeoverWait::of(heartbeat, arrived, &leadership.term).filter(|_| !is_taken_over) else {
+            return false;
+        };
+        if wait.urgent {
+            self.hurry_takeover(replica);
+        }
+        now < wait.until
+    }
+
+    pub(super) fn hurry_takeover(&mut self, replica: usize) {
+        let now = self.local_time(replica);
+        if let Some(cluster) = self.cluster(replica).filter(|it| it.turn > now) {
+            cluster.turn = now;
+            self.drive(replica);
+        }
+    }
+
+    /// For a call to a leader that has no such cluster.
+    pub(super) fn refuse_unknown(
+        &mut self,
+        replica: usize,
+        heartbeat: Option<&Heartbeat>,
+        arrived: Instant,
+    ) -> Problem {
+        let now = self.local_time(replica);
+        let lease_extension =
+            self.leading(replica).and_then(|Leader { leadership, extensions, leases_end, .. }| {
+                let was_deleted = *leases_end > leadership.term.since;
+                extensions.give(
+                    heartbeat.filter(|_| !was_deleted)?,
+                    arrived,
+                    (&leadership.term, leadership.authority),
+                    now,
+                )
+            });
+        let mut problem = Code::Unavailable.because("there is no such cluster here");
+        problem.lease_extension = lease_extension;
+        problem
     }
 
     pub(super) fn cluster(&mut self, replica: usize) -> Option<&mut Cluster> {
@@ -118,7 +170,7 @@ impl World {
         }
     }
 
-    fn leading(&mut self, replica: usize) -> Option<&mut Leader> {
+    pub(super) fn leading(&mut self, replica: usize) -> Option<&mut Leader> {
         self.replicas[replica].process.as_mut()?.leading.as_mut()
     }
 
@@ -130,14 +182,21 @@ impl World {
     }
 
     fn observe(&mut self, replica: usize) {
-        let Some(watched) = self.leading(replica).and_then(|leader| leader.watched.clone()) else { return };
+        let now = self.local_time(replica);
+        let leader = self.leading(replica).filter(|it| now >= it.listed);
+        let Some(watched) = leader.and_then(|leader| leader.watched.clone()) else { return };
         if self.cluster(replica).map(|it| it.resource) != watched.resource.as_ref().map(|(uid, _)| *uid) {
             self.close_cluster(replica);
         }
         let Some((resource, settings)) = watched.resource.clone() else { return };
-        let (now, workers) = (self.local_time(replica), if self.crowded { 5_000 } else { 0 });
-        let mut observation =
-            Observation { settings, pods: None, refusal: None, submission: watched.submission.clone() };
+        let workers = if self.crowded { 5_000 } else { 0 };
+        let mut observation = Observation {
+            settings,
+            pods: None,
+            refusal: None,
+            submission: watched.submission.clone(),
+            checkpoint: watched.checkpoint.clone(),
+        };
         if self.cluster(replica).is_none() {
             self.start_cluster(replica, resource, observation.clone());
         }
@@ -154,10 +213,14 @@ impl World {
     fn start_cluster(&mut self, replica: usize, resource: u64, observation: Observation) {
         let (now, number) = (self.local_time(replica), self.unique());
         let listed = if self.crowded { now + self.between(0.0, 8.0) } else { now };
-        let Leader { leadership, leases_end, cluster, .. } = self.leading(replica).unwrap();
-        let host = Host::new(leadership.term.clone(), leadership.authority, observation, *leases_end);
-        let calls = Calls::default();
-        *cluster = Some(Cluster { host, calls, resource, known: None, number, timer: None, orders_due: now, listed });
+        let queue = if self.crowded { self.between(0.0, self.takeover_seconds) } else { seconds(0.0) };
+        let Leader { leadership, leases_end, extensions, cluster, .. } = self.leading(replica).unwrap();
+        let host = Host::new(leadership.term.clone(), leadership.authority, observation, *leases_end, *extensions);
+        let (calls, known, timer, turn) = (Calls::default(), None, None, leadership.term.since + queue);
+        *cluster = Some(Cluster { host, calls, resource, known, number, timer, orders_due: now, listed, turn });
+        if turn > now {
+            self.at(replica, turn, move |world| world.drive(replica));
+        }
         self.at(replica, listed, move |world| world.observe(replica));
     }
 
@@ -167,6 +230,9 @@ impl World {
         else {
             return;
         };
+        if now < cluster.turn {
+            return;
+        }
         let (number, resource, known, since) =
             (cluster.number, cluster.resource, cluster.known.clone(), *watching_since);
         if cluster.host.is_settled() && known.as_ref().map(|it| it.uid) == watched.deleted_ledger {

@@ -88,6 +88,8 @@ pub struct World {
     pub copy_seconds: f64,
     /// As in a cluster of thousands: heartbeats are held for longer, and a new leader waits for its list of pods.
     pub crowded: bool,
+    /// In a crowd: the longest that a ledger waits for its turn to be taken over.
+    pub takeover_seconds: f64,
     /// Every process that was ever started.
     pub runs: Vec<Run>,
     /// Each time that a pod began to act on a duty.
@@ -152,6 +154,7 @@ impl World {
             calm: false,
             copy_seconds: 0.1,
             crowded: false,
+            takeover_seconds: 0.0,
             api: Api::default(),
             runs: Vec::new(),
             starts: Vec::new(),

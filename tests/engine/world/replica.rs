@@ -76,6 +76,12 @@ impl World {
         });
     }
 
+    /// As when the replica finds that it is behind with its calls.
+    pub fn note_lag(&mut self, replica: usize) {
+        let now = self.now;
+        self.replicas[replica].process.iter_mut().for_each(|it| it.election.handle_lag(it.clock.read(now)));
+    }
+
     pub fn stall_watch(&mut self, replica: usize, time: Duration) {
         self.replicas[replica].watch_stalled_until = self.now + time;
     }

@@ -1,10 +1,6 @@
 //! A standby forwards calls to the leader, and holds a patient heartbeat while there is none to answer it.
 
-use std::{
-    cell::Cell,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{cell::Cell, rc::Rc, time::Instant};
 
 use elastic_cluster::{
     agent::Request,
@@ -13,11 +9,8 @@ use elastic_cluster::{
 
 use super::{
     Node, PodId, World,
-    calls::{Message, Responder},
+    calls::{LOOK, Message, Responder},
 };
-
-/// The real replica is woken. This one looks.
-const LOOK: Duration = Duration::from_millis(100);
 
 struct Held {
     pod: PodId,
@@ -31,7 +24,7 @@ struct Held {
 impl World {
     pub(super) fn receive(&mut self, replica: usize, pod: PodId, message: Message, respond: Responder) {
         let patient = matches!(&message, Message::Call(Request::Heartbeat(it)) if it.patient);
-        if !patient || self.replicas[replica].process.is_none() || self.is_open(replica) {
+        if !patient || self.replicas[replica].process.is_none() || self.leading(replica).is_some() {
             return self.forward(replica, pod, message, respond);
         }
         let (arrived, silent) = (self.local_time(replica), self.process(replica).leader);
@@ -67,7 +60,7 @@ impl World {
         }
         let waited = self.local_time(replica) - held.arrived;
         let leader = self.process(replica).leader;
-        if self.is_open(replica) {
+        if self.leading(replica).is_some() {
             self.serve(replica, held.pod, held.message.clone(), held.respond.clone(), Some(held.arrived));
         } else if waited >= TAKEOVER || (leader.is_some() && leader != held.silent) {
             (held.respond)(self, Err(Code::Unavailable.because("this replica has not come to lead")), None);

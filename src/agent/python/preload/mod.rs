@@ -62,7 +62,8 @@ struct Server {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
-    Due(Instant),
+    /// To be started at once, or not before this time.
+    Due(Option<Instant>),
     Importing,
     Warm,
     Failed,
@@ -120,7 +121,7 @@ impl Preload {
 
     /// The servers to start now, each with its local rank and command.
     pub fn take_due(&mut self, now: Instant) -> Vec<(u32, ServerId, Vec<String>)> {
-        let due = self.servers.iter().filter(|(_, it)| matches!(it.stage, Stage::Due(at) if at <= now));
+        let due = self.servers.iter().filter(|(_, it)| matches!(it.stage, Stage::Due(at) if at <= Some(now)));
         let due = Vec::from_iter(due.map(|(id, it)| (it.local_rank, *id, it.command.clone())));
         let begin = |(local_rank, id, mut command): (u32, ServerId, Vec<String>)| {
             let marker = self.marker(local_rank, id);
@@ -138,7 +139,7 @@ impl Preload {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.servers.values().filter_map(|it| if let Stage::Due(at) = it.stage { Some(at) } else { None }).min()
+        self.servers.values().filter_map(|it| if let Stage::Due(at) = it.stage { at } else { None }).min()
     }
 
     pub fn is_warming(&self) -> bool {
@@ -178,7 +179,7 @@ impl Preload {
             let why = exit.start_error.as_deref().unwrap_or("the interpreter ended while it imported process.preload");
             warn!("ranks may be starting cold: {why}");
         }
-        let next = if has_failed { Stage::Failed } else { Stage::Due(Instant::now() + RESTART_DELAY) };
+        let next = if has_failed { Stage::Failed } else { Stage::Due(Some(Instant::now() + RESTART_DELAY)) };
         self.servers.entry(id).and_modify(|it| it.stage = next);
     }
 
@@ -214,7 +215,7 @@ impl Preload {
             self.remove(**oldest);
         }
         self.last += 1;
-        self.servers.insert(self.last, Server { local_rank, command, stage: Stage::Due(Instant::now()) });
+        self.servers.insert(self.last, Server { local_rank, command, stage: Stage::Due(None) });
     }
 
     fn remove(&mut self, id: ServerId) {
@@ -247,4 +248,19 @@ impl Preload {
 
 fn number<N: std::str::FromStr>(path: &Path) -> Option<N> {
     path.file_name()?.to_str()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After a failure, a new pod's first assignment can start its rank. That finds no server unless one is begun first.
+    #[tokio::test]
+    async fn servers_begin_in_the_turn_that_first_asks_for_them() {
+        let (directory, turn_began) = (tempfile::tempdir().unwrap(), Instant::now());
+        let mut preload = Preload::new(directory.path().into());
+        let assignment = Assignment { preload: ["json".into()].into(), ..Assignment::default() };
+        preload.follow(&assignment, &["python".into()], 2);
+        assert_eq!(preload.take_due(turn_began).len(), 2);
+    }
 }

@@ -175,7 +175,7 @@ impl Slot {
             return;
         }
         let Some(grant) = part.grant.as_deref_mut() else { return };
-        let pairing = start.and_then(|id| part.versions.labels[&id].pairing.clone());
+        let pairing = start.and_then(|id| pairing(&part.versions.labels[&id], part.orders));
         grant.oversized = pairing.as_ref().and_then(|it| it.oversized.clone());
         grant.checkpoint = pairing.map_or(grant.checkpoint.take(), |it| it.checkpoint);
         (grant.directory, self.contents) = (DirectoryUse::Ready, Contents::Unknown);
@@ -197,8 +197,8 @@ impl Slot {
         };
         let best = self.shelf.whole(part.orders, part.versions).max().or(self.shelf.draft);
         if (best.is_some() || part.orders.is_none_or(|it| it.newest.is_none())) && self.unpack(best, part) {
-            let pairing = best.and_then(|id| part.versions.labels[&id].pairing.as_ref());
-            let checkpoint = pairing.map_or(&order.checkpoint, |it| &it.checkpoint).clone();
+            let pairing = best.and_then(|id| pairing(&part.versions.labels[&id], part.orders));
+            let checkpoint = pairing.map_or_else(|| order.checkpoint.clone(), |it| it.checkpoint);
             self.preparation = Some(PrepareOrder { checkpoint, ..order.clone() });
         }
     }
@@ -408,6 +408,15 @@ impl Slot {
         self.held.numbers += 1;
         VersionId { token: grant.token, number: self.held.numbers, shard }
     }
+}
+
+/// What a start from this version goes with: its own checkpoint, unless a person has replaced that since.
+fn pairing(label: &Label, orders: Option<&ShardOrders>) -> Option<Pairing> {
+    let own = label.pairing.clone()?;
+    Some(match orders.and_then(|it| it.replaced.as_ref()).filter(|it| label.id.token < it.before) {
+        Some(replaced) => Pairing { checkpoint: replaced.checkpoint.clone(), oversized: None, ..own },
+        None => own,
+    })
 }
 
 impl Pairing {
