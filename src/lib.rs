@@ -16,8 +16,8 @@
 //! `..Default::default()`, with `new` or from JSON, and match an enum with a wildcard.
 //!
 //! Imports point one way: `cli`, `kubernetes`, `local`, `client`, `agent`, `server`, `page`, `overview`, `host`,
-//! `resource`, `engine`, `http`, `logs`, `protocol`, and last the small modules. The engine, the host and the agent's session
-//! have no I/O and no clock, so tests run them on a virtual one.
+//! `resource`, `engine`, `http`, `logs`, `protocol`, and last the small modules. The engine, the host and the agent's
+//! session have no I/O and no clock, so tests run them on a virtual one.
 
 #[cfg(feature = "operator")]
 #[doc(hidden)]

@@ -3,8 +3,8 @@
 //! [`Session`] and [`Supervision`] decide, with no I/O and no clock. The loop in [`run`] carries that out.
 //!
 //! `session` imports no other folder, `process` builds on it, and `modes` and `python` on both. `workload` runs what
-//! `modes` decides as real processes, and the `check`. `local_api`, `routing` and `probe` run beside the loop and share `Agent` with it.
-//! `state` keeps the state directories. Only it and `routing` have other threads.
+//! `modes` decides as real processes, and the `check`. `local_api`, `routing` and `probe` run beside the loop and share
+//! `Agent` with it. `state` keeps the state directories. Only it and `routing` have other threads.
 
 mod check;
 mod local_api;

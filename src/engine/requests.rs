@@ -76,7 +76,8 @@ pub(super) struct Requests {
 
 impl Requests {
     pub fn open(ledger: &Ledger) -> Self {
-        let Ledger { receipt, restart, checkpoint_receipt, .. } = ledger.clone();
+        let (receipt, restart) = (ledger.receipt.clone(), ledger.restart.clone());
+        let checkpoint_receipt = ledger.checkpoint_receipt.clone();
         Self { submission: None, receipt, restart, checkpoint: None, checkpoint_receipt }
     }
 

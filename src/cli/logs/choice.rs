@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::{
     cli::text,
-    engine::Record,
+    engine::{PodSlot, Record},
     logs::{Label, Source},
     protocol::{Mode, ShardRef},
 };
@@ -47,12 +47,13 @@ impl Choice {
     }
 
     /// The pods that may have lines of it, the likeliest first.
-    pub fn sources(&self, mut sources: Vec<Source>, record: Option<&Record>) -> Vec<Source> {
+    pub fn sources(&self, cluster: &str, mut sources: Vec<Source>, record: Option<&Record>) -> Vec<Source> {
         let workers = record.map(Record::workers).unwrap_or_default();
         if let Some(worker) = &self.worker {
             let is_registered = |pod| workers.iter().any(|it| it.name.as_str() == worker && it.pod == pod);
-            // A template's pod has its worker's name and a serial.
-            let is_made_for = |pod: &str| pod.rsplit_once('-').is_some_and(|(name, _)| name == worker);
+            let is_made_for = |pod: &str| {
+                PodSlot::from_pod_name(cluster, pod).is_some_and(|it| it.worker(cluster).as_str() == worker)
+            };
             sources.retain(|it| it.pod == *worker || is_made_for(&it.pod) || is_registered(it.pod.clone()));
         }
         let last = record.zip(self.shard.as_ref()).and_then(|(record, shard)| record.shard(shard)?.last_move);

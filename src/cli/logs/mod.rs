@@ -78,12 +78,12 @@ struct Log {
 }
 
 pub(super) async fn run(Options { address, choice, follow, tail, output }: Options) -> Result<()> {
-    let target = &address.connect().await?;
+    let (cluster, target) = (address.name.clone(), &address.connect().await?);
     let (sources, record) = (target.log_sources(choice.container.as_deref()).await?, target.record().await);
     let record = record.inspect_err(|error| text::note(format!("the ledger is not used: {error:#}"))).ok();
     let (wanted, holder) = (choice.labels(record.as_ref())?, record.as_ref().and_then(|it| choice.holder(it)));
     let mut log = Log { wanted, sieves: HashMap::new(), holder, unprinted: Vec::new(), format: output };
-    let mut sources = choice.sources(sources, record.as_ref());
+    let mut sources = choice.sources(&cluster, sources, record.as_ref());
     match (sources.len(), &choice.worker) {
         (0, Some(worker)) if !follow => bail!("no pod of a worker named {} has a log", text::plain(worker)),
         (0, _) => text::note("no pod has a log yet"),
@@ -108,7 +108,7 @@ pub(super) async fn run(Options { address, choice, follow, tail, output }: Optio
         return last_failure.map_or(Ok(()), Err);
     }
     let idle = readers.into_iter().map(|(source, reader)| (source.pod, Some(reader))).collect();
-    log.follow(target, &choice, idle, (sender, lines)).await
+    log.follow(target, &cluster, &choice, idle, (sender, lines)).await
 }
 
 impl Log {
@@ -129,6 +129,7 @@ impl Log {
     async fn follow(
         mut self,
         target: &Target,
+        cluster: &str,
         choice: &Choice,
         mut readers: HashMap<String, Option<Reader>>,
         (sender, mut lines): (mpsc::Sender<Line>, mpsc::Receiver<Line>),
@@ -163,7 +164,7 @@ impl Log {
                     self.holder = record.and_then(|it| choice.holder(it));
                     readers.retain(|pod, reader| reader.is_none() || sources.iter().any(|it| it.pod == *pod));
                     self.sieves.retain(|pod, _| readers.contains_key(&**pod));
-                    for source in choice.sources(sources, record).into_iter().take(PODS) {
+                    for source in choice.sources(cluster, sources, record).into_iter().take(PODS) {
                         let reader = readers.entry(source.pod.clone()).or_insert_with(|| Some(Reader::default()));
                         reading.extend(reader.take_if(|it| it.may_have_more(&source)).map(|it| read(it, source)));
                     }

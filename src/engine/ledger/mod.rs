@@ -38,7 +38,7 @@ pub(super) use self::{
     directory::{Directory, Link, Stage},
     grant::{Grant, Lapsed},
     pace::Pace,
-    shard::{Move, Removed, Shard, Standing},
+    shard::{Move, Removed, Shard, Standing, checkpoint_size},
     slots::{Slot, Slots},
     table::{DirectoryTable, KeptTable, MemberTable, RemovedTable, ShardSet, ShardTable},
     view::View,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Shard, ShardTable, Standing};
+use super::{Record, Shard, ShardTable, Standing, checkpoint_size};
 use crate::protocol::{Checkpoint, Revision, ShardId, ShardRef, Token, is_default, limits};
 
 /// Kept for as long as a version of the state directory could bring an earlier checkpoint back.
@@ -31,7 +31,7 @@ impl Shard {
 }
 
 impl ShardTable {
-    /// Has the shard start again from `checkpoint`, even if it had ended. Nothing that its holder saves counts any more.
+    /// Has the shard start again from `checkpoint`, even if it had ended. What its holder saves no longer counts.
     pub fn replace_checkpoint(
         &mut self,
         shard: &ShardRef,
@@ -39,12 +39,12 @@ impl ShardTable {
         (revision, time): (Revision, Timestamp),
     ) -> Result<ShardId, String> {
         let number = self.require(shard)?;
-        let size = |it: &Option<Checkpoint>| it.as_ref().map_or(0, |it| it.bytes().len());
-        limits::check_size("the checkpoint", size(&checkpoint), limits::checkpoint_bytes(self.len() as u32))
+        let size = checkpoint_size(&checkpoint);
+        limits::check_size("the checkpoint", size, limits::checkpoint_bytes(self.len() as u32))
             .map_err(|problem| problem.detail)?;
         let others = self.numbered().filter(|it| it.0 != number).filter_map(|(_, it)| it.replaced.as_deref());
-        let waiting = others.map(|it| size(&it.checkpoint)).sum::<usize>();
-        if checkpoint.is_some() && waiting + size(&checkpoint) > limits::REPLACED_BYTES {
+        let waiting = others.map(|it| checkpoint_size(&it.checkpoint)).sum::<usize>();
+        if checkpoint.is_some() && waiting + size > limits::REPLACED_BYTES {
             return Err("too many checkpoints that were set still wait for a new version of their shard's state".into());
         }
         self.save(number, checkpoint.clone(), time);

@@ -153,3 +153,8 @@ impl Shard {
         self.next = None;
     }
 }
+
+/// In bytes, as it counts against a limit.
+pub(in crate::engine) fn checkpoint_size(checkpoint: &Option<Checkpoint>) -> usize {
+    checkpoint.as_ref().map_or(0, |it| it.bytes().len())
+}

@@ -55,7 +55,8 @@ impl Pods {
     }
 
     /// Replaces the pods that have had no room for `patience` while they avoid some nodes: by ones that may go
-    /// anywhere if they `must` run, and otherwise if one of those nodes is no longer `excluded`. Returns whether a pod can now be on such a node.
+    /// anywhere if they `must` run, and otherwise if one of those nodes is no longer `excluded`. Returns whether a pod
+    /// can now be on such a node.
     pub fn relax_avoidance(
         &mut self,
         excluded: &BTreeSet<&str>,

@@ -9,9 +9,9 @@ use super::resharding::refusal;
 use crate::{
     engine::{
         Note, ShardList, Tick,
-        ledger::{Ledger, Removed, RemovedTable, Shard, ShardTable, Standing},
+        ledger::{Ledger, Removed, RemovedTable, Shard, ShardTable, Standing, checkpoint_size},
     },
-    protocol::{Checkpoint, Event, ShardId, ShardName, ShardRef, limits},
+    protocol::{Event, ShardId, ShardName, ShardRef, limits},
     wording::naming_shards,
 };
 
@@ -62,15 +62,14 @@ impl Names {
     fn add(&mut self, table: &mut ShardTable, names: &IndexSet<ShardName>) -> Result<(), String> {
         let known = HashSet::from_iter(table.iter().filter_map(|shard| shard.name.as_ref()));
         let new = Vec::from_iter(names.iter().filter(|name| !known.contains(name)));
-        let size = |checkpoint: &Option<Checkpoint>| checkpoint.as_ref().map_or(0, |it| it.bytes().len());
-        let mut largest = table.iter().map(|shard| size(&shard.checkpoint)).max().unwrap_or(0);
+        let mut largest = table.iter().map(|shard| checkpoint_size(&shard.checkpoint)).max().unwrap_or(0);
         let vacant = table.select(|_, shard| shard.standing == Standing::Vacant).into_iter();
         let mut numbers = vacant.chain((table.len() as u32..limits::NAMED_SHARDS).map(ShardId)).peekable();
         let mut result = Ok(());
         for name in new {
             let Some(&number) = numbers.peek() else { return Err(format!("{name} waits for a number")) };
             let earlier = self.removed.iter().position(|it| it.name == *name);
-            let bytes = largest.max(earlier.map_or(0, |at| size(&self.removed[at].checkpoint)));
+            let bytes = largest.max(earlier.map_or(0, |at| checkpoint_size(&self.removed[at].checkpoint)));
             let length = table.len().max(number.0 as usize + 1);
             let limit = limits::checkpoint_bytes(length as u32);
             if bytes > limit {
@@ -94,7 +93,7 @@ impl Names {
         self.removed.extend(worth_keeping.filter_map(|Shard { name, checkpoint, standing, .. }| {
             Some(Removed { name: name?, checkpoint, standing })
         }));
-        let size = |it: &Removed| it.name.as_str().len() + it.checkpoint.as_ref().map_or(0, |it| it.bytes().len());
+        let size = |it: &Removed| it.name.as_str().len() + checkpoint_size(&it.checkpoint);
         let sums = self.removed.iter().rev().scan(0, |sum, it| {
             *sum += size(it);
             Some(*sum)

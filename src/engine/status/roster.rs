@@ -173,38 +173,40 @@ impl Record {
     }
 
     pub fn shard(&self, shard: &ShardRef) -> Option<RosterShard> {
-        self.shards().into_iter().find(|it| shard.means(it.shard, it.name.as_ref()))
+        let number = self.ledger.shards.resolve(shard)?;
+        Some(self.describe(number, self.ledger.shards.find(number)?))
     }
 
     pub fn shards(&self) -> Vec<RosterShard> {
+        self.ledger.shards.existing().map(|(number, shard)| self.describe(number, shard)).collect()
+    }
+
+    fn describe(&self, number: ShardId, shard: &Shard) -> RosterShard {
         let member = |id| &self.ledger.members[&id];
         let worker = |id| self.ledger.members.get(&id).map(|it| it.worker.clone());
-        let describe = |(id, shard): (ShardId, &Shard)| {
-            let history = shard.history.as_deref().cloned().unwrap_or_default();
-            RosterShard {
-                shard: id,
-                name: shard.name.clone(),
-                attempts: shard.attempts,
-                standby: shard.standby.and_then(|it| worker(it.to)),
-                version: shard.newest_version(),
-                copies: shard.sources().filter_map(worker).collect(),
-                state: shard.state(&self.ledger.members),
-                worker: shard.grant.map(|grant| member(grant.holder).worker.clone()),
-                pod: shard.grant.map(|grant| member(grant.holder).pod.clone()),
-                to: shard.incoming().map(|next| member(next.to).worker.clone()),
-                token: shard.grant.map(|grant| grant.token),
-                checkpoint_bytes: shard.checkpoint.as_ref().map(|checkpoint| checkpoint.bytes().len()),
-                checkpoint_time: shard.saved,
-                restarts: history.failures.saturating_sub((shard.standing == Standing::Failed).into()),
-                last_failure: history.last_failure.map(|it| LastFailure {
-                    time: it.time,
-                    reason: it.reason,
-                    message: it.to_string(),
-                }),
-                last_move: history.moved.map(|(time, from)| LastMove { time, from }),
-            }
-        };
-        self.ledger.shards.existing().map(describe).collect()
+        let history = shard.history.as_deref().cloned().unwrap_or_default();
+        RosterShard {
+            shard: number,
+            name: shard.name.clone(),
+            attempts: shard.attempts,
+            standby: shard.standby.and_then(|it| worker(it.to)),
+            version: shard.newest_version(),
+            copies: shard.sources().filter_map(worker).collect(),
+            state: shard.state(&self.ledger.members),
+            worker: shard.grant.map(|grant| member(grant.holder).worker.clone()),
+            pod: shard.grant.map(|grant| member(grant.holder).pod.clone()),
+            to: shard.incoming().map(|next| member(next.to).worker.clone()),
+            token: shard.grant.map(|grant| grant.token),
+            checkpoint_bytes: shard.checkpoint.as_ref().map(|checkpoint| checkpoint.bytes().len()),
+            checkpoint_time: shard.saved,
+            restarts: history.failures.saturating_sub((shard.standing == Standing::Failed).into()),
+            last_failure: history.last_failure.map(|it| LastFailure {
+                time: it.time,
+                reason: it.reason,
+                message: it.to_string(),
+            }),
+            last_move: history.moved.map(|(time, from)| LastMove { time, from }),
+        }
     }
 }
 
