@@ -136,6 +136,7 @@ pub async fn run(options: Options) -> Result<i32> {
     loop {
         if let Some(code) = local.pass(&cluster)? {
             local.console.finish().await;
+            local.show_status();
             if last.is_awaited() {
                 last.send(local.overview(&cluster));
                 // This refuses the queries that are still open, for which the server would wait.
@@ -229,7 +230,7 @@ impl Local {
         Ok(over.then_some(i32::from(matches!(outcome, Some(Outcome::Failed(_))))))
     }
 
-    /// Called now and then, so that a state that lasts only a moment makes no noise.
+    /// Called now and then, and at the end, so that a state that lasts only a moment makes no noise.
     fn show_status(&mut self) {
         if std::mem::replace(&mut self.headline, self.status.headline()) != self.headline && !self.stopping {
             self.console.say(&self.headline);

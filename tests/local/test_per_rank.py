@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 from local.application import Application
 from local.harness import manifest
 from waiting import PATIENCE
@@ -41,6 +42,16 @@ def test_each_process_gets_torchruns_variables_and_the_job_succeeds_when_all_exi
         ports |= {found["MASTER_PORT"], found["PET_MASTER_PORT"]}
         error_files.add(found["TORCHELASTIC_ERROR_FILE"])
     assert (len(ports), len(error_files)) == (1, 4)
+
+
+@pytest.mark.parametrize(
+    ("code", "headline"), [(0, "Succeeded: all the work has finished"), (7, "Failed: ")]
+)
+def test_a_run_says_how_it_ended_however_soon_it_exits(start, code, headline):
+    run = start(per_rank(replicas=1, tolerance={"maxConsecutiveFailures": 1}), f"exit {code}")
+
+    assert run.exit_code() == bool(code)
+    assert run.output().count(f"| {headline}") == 1
 
 
 def test_an_epoch_starts_only_when_every_process_of_the_last_has_ended(start):
