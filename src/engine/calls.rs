@@ -96,8 +96,9 @@ impl Engine {
             return Err(Code::Unavailable.because("the worker has seen a later revision than this replica"));
         }
         let long_poll = self.long_poll().filter(|_| heartbeat.patient);
-        let news = heartbeat.immediate || view.has_news(member, echo);
-        let wait = if news { Duration::ZERO } else { long_poll.unwrap_or(poll_interval(self.lease())) };
+        let stale = view.has_news(member, echo).then_some(echo);
+        let at_once = heartbeat.immediate || stale.is_some();
+        let wait = if at_once { Duration::ZERO } else { long_poll.unwrap_or(poll_interval(self.lease())) };
 
         let Cluster { members, pods, .. } = &mut self.cluster;
         members.unmark(member, &mut self.tick);
@@ -108,6 +109,7 @@ impl Engine {
             && members.hear(member, &mut heartbeat, self.leases.longest(), &mut self.tick)
             && pods.are_listed()
         {
+            members.judge_silence(member, stale, &mut self.tick);
             self.take_report(member, heartbeat, &told);
         }
         Ok(Poll { member, until: now + wait, received: now, echo, patient: long_poll.is_some() })
@@ -255,7 +257,6 @@ impl Engine {
         self.workload.ranks_mut().into_iter().for_each(|ranks| ranks.take_report(id, &heartbeat, cluster, tick));
         let Cluster { members, group, .. } = cluster;
         self.role.take_report(id, &heartbeat, tick);
-        members.end_silence(id, tick);
         members.pass_check(id, heartbeat.checked, tick);
         members.set_peer_port(id, heartbeat.peer_port, tick);
         match &mut self.workload {

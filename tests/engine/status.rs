@@ -42,6 +42,22 @@ fn a_silent_worker_is_named_long_before_it_fails_and_its_shards_are_not_active()
 }
 
 #[test]
+fn a_rank_whose_heartbeats_arrive_and_whose_answers_do_not_is_named_too() {
+    let mut fields = job(3);
+    fields["tolerance"] = json!({"heartbeatTimeoutSeconds": 60});
+    let mut world = World::settled(fields);
+    let (worker, pod) = (world.line()[1].clone(), world.pod_of_rank(1));
+    world.network.cut.extend((0..2).map(|replica| (Node::Replica(replica), Node::Pod(pod))));
+    world.delete_pod(world.pod_of_rank(2));
+    let is_named = |world: &World| condition(world, "Ready").message.contains(&format!("{worker} is not heard from"));
+    world.run_for(1.0);
+    assert!(world.run_until("it is named", is_named) < 10.0);
+
+    world.network.heal();
+    world.run_until("it is ready", |world| !is_unready(world));
+}
+
+#[test]
 fn a_worker_that_vanishes_with_the_leader_is_named_until_its_shards_run_again() {
     let mut world = World::settled(service(3, 6));
     let (worker, pod) = (world.line()[1].clone(), world.pod_of_rank(1));

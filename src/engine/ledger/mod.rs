@@ -213,7 +213,7 @@ pub(super) struct Member {
     /// Its work is known to have ended: by its own word, by proof, or because its lease has run out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gone: bool,
-    /// It has missed several heartbeats, or has not found a new leader.
+    /// It has missed several heartbeats or their answers, or has not found a new leader.
     #[serde(default, skip_serializing_if = "is_default")]
     pub silent: bool,
     #[serde(default, skip_serializing_if = "is_default")]

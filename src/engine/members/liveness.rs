@@ -43,6 +43,8 @@ pub(in crate::engine) struct Liveness {
     sequence: u64,
     /// The oldest order to stop that the member has not carried out, and since when it could have.
     owed: Option<(Revision, Instant)>,
+    /// The revision that its heartbeats echo although there is news for it, and since when.
+    stuck_at: Option<(Revision, Instant)>,
 }
 
 impl Liveness {
@@ -65,6 +67,7 @@ impl Liveness {
             lease_end,
             sequence: 0,
             owed: None,
+            stuck_at: None,
         }
     }
 
@@ -166,9 +169,14 @@ impl Members {
         }
     }
 
-    pub fn end_silence(&mut self, id: MemberId, tick: &mut Tick) {
-        if self[&id].silent {
-            tick.set(&mut self.table[&id].silent, false);
+    /// A heartbeat ends a silence, unless the member has long echoed the same `stale` revision. The answers are then
+    /// being lost, so it knows nothing of its work.
+    pub fn judge_silence(&mut self, id: MemberId, stale: Option<Revision>, tick: &mut Tick) {
+        let stuck_at = &mut self.liveness[&id].stuck_at;
+        *stuck_at = stale.map(|echo| stuck_at.filter(|it| it.0 == echo).unwrap_or((echo, tick.now)));
+        let silent = stuck_at.is_some_and(|(_, since)| tick.now >= since + SILENCE);
+        if self[&id].silent != silent {
+            tick.set(&mut self.table[&id].silent, silent);
         }
     }
 
