@@ -47,7 +47,7 @@ pub(super) struct Watched {
     pub pods: BTreeMap<PodId, (Option<u64>, Pod)>,
     pub submission: Option<Submission>,
     pub checkpoint: Option<CheckpointRequest>,
-    pub deleted_ledger: Option<u64>,
+    pub deleted_ledgers: BTreeSet<u64>,
 }
 
 #[derive(Clone)]
@@ -103,7 +103,7 @@ impl World {
     pub fn delete_ledger(&mut self) {
         self.log(|| "delete the ledger".into());
         let Some(deleted) = self.api.ledger.take() else { return };
-        self.change(|watched| watched.deleted_ledger = Some(deleted.uid));
+        self.change(|watched| watched.deleted_ledgers.extend([deleted.uid]));
         self.api.deleted = Some((deleted, self.now));
     }
 
@@ -221,7 +221,7 @@ impl World {
     }
 
     /// Compare-and-swap. Returns whether `next` is stored, by this call or an earlier one, or nothing on an error.
-    pub(super) fn write_ledger(&mut self, replica: usize, known: &Ledger, next: &Ledger) -> Option<bool> {
+    pub(super) fn write_ledger(&mut self, replica: usize, known: &Ledger, next: &Ledger, wanted: u32) -> Option<bool> {
         let holds = |ledger: &Ledger| {
             self.api.ledger.as_ref().is_some_and(|it| it.uid == ledger.uid && it.record == ledger.record)
         };
@@ -237,7 +237,7 @@ impl World {
         self.api.history.iter_mut().for_each(|history| history.extend(next.record.as_deref().cloned()));
         self.check_write(known, next);
         self.note_grants(next);
-        known.record.iter().zip(&next.record).for_each(|(before, after)| self.check_retirements(before, after));
+        known.record.iter().zip(&next.record).for_each(|(before, after)| self.check_retirements(before, after, wanted));
         if let Some(fault) = self.api.after_next_write.take() {
             fault(self, replica);
         }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     time::Duration,
 };
 
 use elastic_cluster::{
     agent::Part,
     engine::{Pod, Record, RosterWorker, Settings, ShardState, Summary},
-    protocol::{Duty, Event, Mode, ShardId, WorkerName, WorkerState},
+    protocol::{Duty, Event, Mode, Revision, ShardId, WorkerName, WorkerState},
 };
 
 use super::{Node, PodId, Run, World, seconds};
@@ -34,13 +35,35 @@ impl Availability {
     }
 }
 
+/// The fewest workers that a leader was asked for, in the passes that go into one write.
+#[derive(Default)]
+pub(super) struct FewestWanted {
+    last_write: Option<(Revision, u32)>,
+    since: Option<u32>,
+    now: Option<u32>,
+}
+
+impl FewestWanted {
+    pub fn note(&mut self, wanted: u32) {
+        (self.now, self.since) = (Some(wanted), Some(self.since.unwrap_or(wanted).min(wanted)));
+    }
+
+    /// A write that is repeated has no later pass in it.
+    pub fn in_write(&mut self, revision: Revision) -> u32 {
+        self.last_write.take_if(|last| last.0 != revision);
+        let next = || (revision, mem::replace(&mut self.since, self.now).expect("a leader has seen the spec"));
+        self.last_write.get_or_insert_with(next).1
+    }
+}
+
 impl World {
-    /// A worker that is at work is told to leave only once another pod has shown that it can run.
-    pub(super) fn check_retirements(&self, before: &Record, after: &Record) {
+    /// A worker that is at work is told to leave only once another pod has shown that it can run. `wanted` is as the
+    /// writer saw it, since an edit can overtake a write.
+    pub(super) fn check_retirements(&self, before: &Record, after: &Record, wanted: u32) {
         let Availability { drained, had_no_surge, .. } = &self.availability;
         let (before, after) = (before.workers(), after.workers());
         let has_ended_or_is_suspended = after.iter().all(|it| it.position.is_none());
-        let is_too_large = before.iter().filter(|it| it.position.is_some()).count() as u32 > self.settings().wanted;
+        let is_too_large = before.iter().filter(|it| it.position.is_some()).count() as u32 > wanted;
         if *had_no_surge || has_ended_or_is_suspended || is_too_large {
             return;
         }
@@ -71,7 +94,7 @@ impl World {
     /// Looks twice a second, while the leader can read and write.
     pub(super) fn watch_readiness(&mut self) {
         self.after(seconds(0.5), Self::watch_readiness);
-        let earlier = std::mem::take(&mut self.availability.missing);
+        let earlier = mem::take(&mut self.availability.missing);
         let Some(leader) = self.leader().filter(|leader| self.can_report(*leader)) else { return };
         let Some(summary) = self.try_summary().filter(|it| it.idle.is_none() && it.outcome.is_none()) else { return };
         for part in self.missing_work(&summary) {

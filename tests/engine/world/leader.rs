@@ -15,6 +15,7 @@ use elastic_cluster::{
 use super::{
     Node, World,
     api::{Ledger, Watched},
+    availability::FewestWanted,
     calls::{Calls, Waiter},
     seconds,
 };
@@ -44,6 +45,7 @@ pub(super) struct Cluster {
     listed: Instant,
     /// When the ledger's turn to be taken over comes, behind those of other clusters.
     turn: Instant,
+    wanted: FewestWanted,
 }
 
 impl Leader {
@@ -205,6 +207,7 @@ impl World {
         let own = own.map(|(id, (_, pod))| (id.to_string().into(), pod.clone()));
         observation.pods = (now >= cluster.listed).then(|| own.collect());
         cluster.host.follow_leader(leadership.authority, workers);
+        cluster.wanted.note(observation.settings.wanted);
         cluster.host.observe(observation, now);
         self.drive(replica);
         self.order_pods(replica);
@@ -217,7 +220,8 @@ impl World {
         let Leader { leadership, leases_end, extensions, cluster, .. } = self.leading(replica).unwrap();
         let host = Host::new(leadership.term.clone(), leadership.authority, observation, *leases_end, *extensions);
         let (calls, known, timer, turn) = (Calls::default(), None, None, leadership.term.since + queue);
-        *cluster = Some(Cluster { host, calls, resource, known, number, timer, orders_due: now, listed, turn });
+        let wanted = FewestWanted::default();
+        *cluster = Some(Cluster { host, calls, resource, known, number, timer, orders_due: now, listed, turn, wanted });
         if turn > now {
             self.at(replica, turn, move |world| world.drive(replica));
         }
@@ -235,7 +239,7 @@ impl World {
         }
         let (number, resource, known, since) =
             (cluster.number, cluster.resource, cluster.known.clone(), *watching_since);
-        if cluster.host.is_settled() && known.as_ref().map(|it| it.uid) == watched.deleted_ledger {
+        if cluster.host.is_settled() && known.as_ref().is_some_and(|it| watched.deleted_ledgers.contains(&it.uid)) {
             cluster.host.handle_superseded(now);
         }
         match cluster.host.poll(now) {
@@ -245,11 +249,11 @@ impl World {
                 self.call_api(replica, 10.0, open, move |world, found| world.opened(replica, number, found));
             }
             Step::Write(record) => {
-                let known = known.expect("it has been opened");
+                let (known, wanted) = (known.expect("it has been opened"), cluster.wanted.in_write(record.revision()));
                 let lineage = self.lineage(&known, &record);
                 let next = Ledger { lineage, record: Some(record), owner: Some(resource), ..known.clone() };
                 let sent = next.clone();
-                let write = move |world: &mut Self| world.write_ledger(replica, &known, &sent);
+                let write = move |world: &mut Self| world.write_ledger(replica, &known, &sent, wanted);
                 self.call_api(replica, 10.0, write, move |world, landed| world.written(replica, number, next, landed));
             }
             Step::Wait(Some(deadline)) if cluster.timer.is_none_or(|timer| deadline < timer) => {
