@@ -74,7 +74,9 @@ fn finish_every_shard(world: &mut World) {
 fn check_loss_in_an_eviction(world: &mut World) {
     let victim = world.alive().find(|run| run.duties.keys().any(|duty| *duty != Duty::Coordinator)).map(|run| run.pod);
     let Behaviour { stubborn, saving, .. } = world.behaviour;
-    let stops_in_time = !stubborn && saving + 0.1 < world.settings().process.stop_grace().as_secs_f64();
+    // The stop has one grace period, and the copy after it has another.
+    let needed = saving.max(world.copy_seconds) + 0.1;
+    let stops_in_time = !stubborn && needed < world.settings().process.stop_grace().as_secs_f64();
     let Some(victim) = victim.filter(|_| world.stateful && stops_in_time && world.summary().world_size > 1) else {
         return;
     };

@@ -111,7 +111,9 @@ impl World {
     pub fn restore_ledger(&mut self, copy: &Ledger) {
         self.delete_ledger();
         self.checks.discards_due += 1;
-        self.api.ledger = Some(self.new_ledger(None, copy.record.clone()));
+        let restored = self.new_ledger(None, copy.record.clone());
+        self.checks.inherit_grants(copy.lineage, restored.lineage);
+        self.api.ledger = Some(restored);
     }
 
     /// As `kubectl apply` does it: with the old owner, for which the copy is collected at once if that is gone.
@@ -236,7 +238,7 @@ impl World {
         self.api.last_change = self.now;
         self.api.history.iter_mut().for_each(|history| history.extend(next.record.as_deref().cloned()));
         self.check_write(known, next);
-        self.note_grants(next);
+        self.note_grants(known, next);
         known.record.iter().zip(&next.record).for_each(|(before, after)| self.check_retirements(before, after, wanted));
         if let Some(fault) = self.api.after_next_write.take() {
             fault(self, replica);

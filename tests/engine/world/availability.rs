@@ -12,9 +12,9 @@ use elastic_cluster::{
     protocol::{Duty, Event, Mode, Revision, ShardId, WorkerName, WorkerState},
 };
 
-use super::{Node, PodId, Run, World, seconds};
+use super::{Node, PodId, Run, World, leader::LONGEST_LISTING, seconds};
 
-/// The time for a leader to list the pods, or to give up a call that was lost, and then to notice a silence.
+/// The time for a leader to give up a call that was lost, and then to notice a silence.
 const STATUS_LAG: Duration = Duration::from_secs(16);
 
 #[derive(Default)]
@@ -97,9 +97,10 @@ impl World {
         let earlier = mem::take(&mut self.availability.missing);
         let Some(leader) = self.leader().filter(|leader| self.can_report(*leader)) else { return };
         let Some(summary) = self.try_summary().filter(|it| it.idle.is_none() && it.outcome.is_none()) else { return };
+        let lag = STATUS_LAG + seconds(if self.crowded { LONGEST_LISTING } else { 0.0 });
         for part in self.missing_work(&summary) {
             let since = *earlier.get(&(leader, part)).unwrap_or(&self.now);
-            assert!(self.now < since + STATUS_LAG, "P10: it is Ready, and part {part} has not run since {since:?}");
+            assert!(self.now < since + lag, "P10: it is Ready, and part {part} has not run since {since:?}");
             self.availability.missing.insert((leader, part), since);
         }
     }

@@ -55,6 +55,13 @@ impl Checks {
         ShardRef::of(shard, self.names.get(&(shard, token)))
     }
 
+    /// The holder of a lapsed grant can still tell a restored ledger that its shard is done.
+    pub fn inherit_grants(&mut self, from: u64, to: u64) {
+        let earlier = self.granted.iter().filter(|((ledger, _), _)| *ledger == from);
+        let inherited = Vec::from_iter(earlier.map(|((_, who), grants)| ((to, who.clone()), grants.clone())));
+        self.granted.extend(inherited);
+    }
+
     pub fn acknowledge(&mut self, source: Source, shard: ShardId, token: Token, checkpoint: u64) {
         let newest = self.acknowledged.entry((source.ledger, self.identity(shard, token))).or_default();
         *newest = (checkpoint, token).max(*newest);

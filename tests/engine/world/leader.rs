@@ -20,6 +20,9 @@ use super::{
     seconds,
 };
 
+/// The seconds that a crowded leader may need for its first list of pods.
+pub(super) const LONGEST_LISTING: f64 = 8.0;
+
 pub(super) struct Leader {
     leadership: Leadership,
     watched: Option<Rc<Watched>>,
@@ -215,7 +218,7 @@ impl World {
 
     fn start_cluster(&mut self, replica: usize, resource: u64, observation: Observation) {
         let (now, number) = (self.local_time(replica), self.unique());
-        let listed = if self.crowded { now + self.between(0.0, 8.0) } else { now };
+        let listed = if self.crowded { now + self.between(0.0, LONGEST_LISTING) } else { now };
         let queue = if self.crowded { self.between(0.0, self.takeover_seconds) } else { seconds(0.0) };
         let Leader { leadership, leases_end, extensions, cluster, .. } = self.leading(replica).unwrap();
         let host = Host::new(leadership.term.clone(), leadership.authority, observation, *leases_end, *extensions);

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use elastic_cluster::{
     agent::{Change, Part, Request},
+    engine::RosterShard,
     protocol::{Checkpoint, Duty, Event, ShardId, ShardRef, Token},
 };
 
@@ -106,10 +107,17 @@ impl World {
         Checkpoint::new(number.to_string())
     }
 
-    pub(super) fn note_grants(&mut self, ledger: &Ledger) {
-        let shards = Vec::from_iter(ledger.record.iter().flat_map(|record| record.shards()));
-        self.saves.granted.retain(|(uid, shard), _| *uid != ledger.uid || shards.iter().any(|it| it.shard == *shard));
-        self.saves.granted.extend(shards.iter().filter_map(|it| Some(((ledger.uid, it.shard), it.token?))));
+    pub(super) fn note_grants(&mut self, before: &Ledger, ledger: &Ledger) {
+        let [earlier, shards] = [before, ledger].map(|it| Vec::from_iter(it.record.iter().flat_map(|it| it.shards())));
+        let granted = &mut self.saves.granted;
+        granted.retain(|(of, shard), _| *of != ledger.lineage || shards.iter().any(|it| it.shard == *shard));
+        let has_moved =
+            |new: &&RosterShard| earlier.iter().any(|it| it.shard == new.shard && it.last_move != new.last_move);
+        // If the answer to this write is lost, only the history tells of a grant that was made and taken back in it.
+        for moved in shards.iter().filter(has_moved) {
+            granted.remove(&(ledger.lineage, moved.shard));
+        }
+        granted.extend(shards.iter().filter_map(|it| Some(((ledger.lineage, it.shard), it.token?))));
     }
 
     pub(super) fn note_crash(&mut self, pod: PodId, killed: bool) {
@@ -129,6 +137,7 @@ impl World {
             _ => return,
         };
         for (shard, token, checkpoint) in offered {
+            self.log(|| format!("{} is handed in for shard {shard}, token {token}", number(checkpoint)));
             self.saves.answered.insert(number(checkpoint));
             let is_remapped = self.checks.remapped.iter().any(|at| token.0 < at.0);
             if self.saves.granted.get(&(source.ledger, shard)) == Some(&token) && !is_remapped {
