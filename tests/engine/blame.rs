@@ -245,6 +245,22 @@ fn a_service_with_no_other_room_goes_back_to_a_node_that_only_rejected_a_pod() {
 }
 
 #[test]
+fn a_suspicion_that_no_pod_is_left_to_settle_holds_up_no_rollout() {
+    let mut fields = service(3, 3);
+    fields["rollout"] = json!({"maxSurge": 0});
+    let mut world = World::settled_with(fields, |world| world.nodes.room = 1);
+    let old = world.running_pods();
+    world.nodes.defects.insert("node-3".into(), Defect::RejectsPods);
+    world.edit(json!({"replicas": 4, "template": template("v2")}));
+    let is_suspected = |world: &World| world.events.iter().any(|it| matches!(it, Event::NodeSuspected { .. }));
+    world.run_until("the node is suspected", is_suspected);
+
+    world.edit(json!({"replicas": 3}));
+    let took = world.run_until("it is done", |world| world.running_pods().iter().all(|pod| !old.contains(pod)));
+    assert!(took < 120.0, "{took}");
+}
+
+#[test]
 fn a_shard_that_hangs_at_its_start_everywhere_is_failing() {
     let mut fields = service(2, 1);
     (fields["tolerance"], fields["process"]["ready"]) = (json!({"startTimeoutSeconds": 100}), json!("Reported"));

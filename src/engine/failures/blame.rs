@@ -66,8 +66,9 @@ impl Blame {
         on_trial.map(|(_, place)| place.node.as_str()).chain(self.joins.suspects())
     }
 
-    pub fn has_suspects(&self) -> bool {
-        self.suspected().next().is_some()
+    /// Whether work is running on trial. A suspicion can also stand with nothing to settle it, as after a scale-down.
+    pub fn awaits_verdict(&self) -> bool {
+        self.trials.running().any(|work| !matches!(work, Work::Shard(it) if self.is_failing(*it)))
     }
 
     /// The workers that should get no more shards.
@@ -147,7 +148,7 @@ impl Blame {
             return (must, settings.stability.max_wait);
         }
         let is_safe = !self.avoided.is_empty() && self.avoided.iter().all(|node| self.harmless.contains(&node.name));
-        (must || is_safe || self.has_suspects(), SCHEDULING)
+        (must || is_safe || self.suspected().next().is_some(), SCHEDULING)
     }
 
     /// A pod may go to a suspected node, so nothing can be learnt of it.

@@ -96,6 +96,11 @@ impl Trials {
         self.cases.iter().filter_map(|(work, case)| Some((work, case.suspect()?)))
     }
 
+    /// The work that has a suspect, and is running.
+    pub fn running(&self) -> impl Iterator<Item = &Work> {
+        self.cases.iter().filter(|(_, case)| case.suspect().is_some() && case.running_since.is_some()).map(|it| it.0)
+    }
+
     /// The place that this work is to be tried without.
     pub fn suspect_of(&self, work: &Work) -> Option<&Place> {
         self.cases.get(work)?.suspect()

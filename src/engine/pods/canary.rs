@@ -139,7 +139,7 @@ impl Rollout {
                 && active.iter().all(is_sound)
                 && shards.numbered().all(is_settled)
         };
-        let may_go_on = || self.attempt.iter().all(|it| it.paused_until.is_none()) && !cluster.blame.has_suspects();
+        let may_go_on = || self.attempt.iter().all(|it| it.paused_until.is_none()) && !cluster.blame.awaits_verdict();
         let steady = settings.max_surge == 0 && !has_extra_pod(cluster) && may_go_on() && is_steady();
         let Attempt { steady_since: since, setback, .. } = self.attempt.as_mut()?;
         *since = since.or(Some(tick.now)).filter(|_| steady);
