@@ -61,14 +61,17 @@ impl Blame {
 
     /// Those of them that have not been found at fault.
     pub fn suspected(&self) -> impl Iterator<Item = &str> {
-        let on_trial =
-            self.trials.suspects().filter(|(work, _)| !matches!(work, Work::Shard(it) if self.is_failing(*it)));
+        let on_trial = self.trials.suspects().filter(|(work, _)| !self.is_failing_shard(work));
         on_trial.map(|(_, place)| place.node.as_str()).chain(self.joins.suspects())
     }
 
     /// Whether work is running on trial. A suspicion can also stand with nothing to settle it, as after a scale-down.
     pub fn awaits_verdict(&self) -> bool {
-        self.trials.running().any(|work| !matches!(work, Work::Shard(it) if self.is_failing(*it)))
+        self.trials.running().any(|work| !self.is_failing_shard(work))
+    }
+
+    fn is_failing_shard(&self, work: &Work) -> bool {
+        matches!(work, Work::Shard(it) if self.is_failing(*it))
     }
 
     /// The workers that should get no more shards.

@@ -53,6 +53,7 @@ impl ShardTable {
                 let shard = self.edit(number);
                 (shard.history, shard.saved) = (None, None);
             }
+            return;
         }
         let room = limits::failure_message_bytes(self.len() as u32);
         let length = |shard: &Shard| Some(shard.history.as_ref()?.last_failure.as_ref()?.message.as_ref()?.len());
