@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     api::{core::v1::Pod, policy::v1::PodDisruptionBudget as Budget},
@@ -14,7 +13,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
     core::{Selector, SelectorExt},
-    runtime::{reflector::ObjectRef, watcher::Event},
+    runtime::watcher::Event,
 };
 use serde_json::json;
 
@@ -37,17 +36,14 @@ pub(super) async fn follow(
     cluster: &ElasticCluster,
     status: &ClusterStatus,
 ) -> Result<Option<Duration>, Note> {
-    if cluster.spec.template.is_none() || caches.budgets.wait_until_ready().now_or_never().is_none() {
+    if cluster.spec.template.is_none() || !caches.budgets.is_listed() {
         return Ok(None);
     }
     let ClusterKey { namespace, name: label } = key(cluster);
     let (name, policy) = (name_for(&label), cluster.spec.disruption.clone().unwrap_or_default());
-    let mut others = caches.budgets.state();
     // One that was made for another cluster selects that cluster's pods alone.
-    others.retain(|it| {
-        it.metadata.namespace.as_ref() == Some(&namespace) && cluster_of(it).is_none_or(|it| *it == label)
-    });
-    let ours = others.iter().position(|it| cluster_of(it) == Some(&label)).map(|at| others.swap_remove(at));
+    let others = caches.budgets.group(&namespace, &None);
+    let ours = caches.budgets.group(&namespace, &Some(label.clone())).pop();
     // The API server refuses to evict a pod that two budgets select.
     let is_needed = |_: &i32| {
         let pods = caches.pods_of(cluster);
@@ -108,21 +104,18 @@ pub(super) async fn follow(
     }
 }
 
-/// The clusters that need a pass, given the cache as it is before the event.
-pub(super) fn concerned(caches: &Caches, event: &Event<Budget>) -> Vec<ClusterRef> {
-    let budget = match event {
-        Event::Apply(budget) | Event::Delete(budget) => budget,
-        Event::InitDone => return caches.all(),
-        Event::Init | Event::InitApply(_) => return Vec::new(),
+/// Caches a change, and returns the clusters that need a pass for it.
+pub(super) fn take_in(event: Event<Budget>, caches: &Caches) -> Vec<ClusterRef> {
+    let (is_listed, remains) = (matches!(event, Event::InitDone), matches!(event, Event::Apply(_)));
+    let versions = caches.budgets.apply(event);
+    let Some(budget) = versions.last().map(Arc::as_ref) else {
+        return if is_listed { caches.all() } else { Vec::new() };
     };
-    if let Some(name) = cluster_of(budget) {
-        return vec![reference(&ClusterKey { name: name.clone(), ..key(budget) })];
+    match (cluster_of(budget), versions.as_slice()) {
+        (Some(name), _) => vec![reference(&ClusterKey { name, ..key(budget) })],
+        (None, [before, _]) if remains && before.spec == budget.spec => Vec::new(),
+        (None, _) => caches.beside(budget),
     }
-    let is_known = caches.budgets.get(&ObjectRef::from_obj(budget)).is_some_and(|it| it.spec == budget.spec);
-    if is_known && matches!(event, Event::Apply(_)) {
-        return Vec::new();
-    }
-    caches.all().into_iter().filter(|cluster| cluster.namespace == budget.metadata.namespace).collect()
 }
 
 /// `minAvailable` while all pods are ready. Absent if a budget would protect nothing.
@@ -160,8 +153,8 @@ fn selects_any(budget: &Budget, pods: &[Arc<Pod>]) -> bool {
 }
 
 /// The name of the cluster that the operator made this budget for.
-fn cluster_of(budget: &Budget) -> Option<&String> {
-    budget.labels().get(CLUSTER_LABEL).filter(|cluster| budget.metadata.name == Some(name_for(cluster)))
+pub(super) fn cluster_of(budget: &Budget) -> Option<String> {
+    budget.labels().get(CLUSTER_LABEL).filter(|cluster| budget.metadata.name == Some(name_for(cluster))).cloned()
 }
 
 /// Not the cluster's own name, which a user would give to a budget of their own.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, Stream, stream};
+use futures::{Stream, stream};
 use k8s_openapi::api::{
     core::v1::{ConfigMap, Pod, Service},
     policy::v1::PodDisruptionBudget,
@@ -15,9 +15,11 @@ use kube::{
 use tokio::sync::watch;
 
 use super::{
+    budget,
+    index::Index,
     kueue::WorkloadCache,
     ledger_cache::LedgerCache,
-    pod_cache::{Origin, PodCache},
+    origin::{Origin, maker_uid},
     selections::Selections,
 };
 use crate::{resource::ElasticCluster, server::ClusterKey};
@@ -25,11 +27,14 @@ use crate::{resource::ElasticCluster, server::ClusterKey};
 /// Clusters are cached untyped, so that one that does not parse stops no other and can still be given a status.
 pub(super) struct Caches {
     pub clusters: Store<DynamicObject>,
-    pub pods: PodCache,
+    /// Those that have a cluster's label.
+    pub pods: Index<Pod, Option<Origin>>,
     pub selections: Selections,
-    pub ca_maps: Store<ConfigMap>,
-    pub services: Store<Service>,
-    pub budgets: Store<PodDisruptionBudget>,
+    pub ca_maps: Index<ConfigMap>,
+    /// By their cluster's UID.
+    pub services: Index<Service, Option<String>>,
+    /// By the name of the cluster that the operator made them for.
+    pub budgets: Index<PodDisruptionBudget, Option<String>>,
     pub ledgers: LedgerCache,
     pub workloads: WorkloadCache,
 }
@@ -37,6 +42,19 @@ pub(super) struct Caches {
 pub(super) type ClusterRef = ObjectRef<DynamicObject>;
 
 impl Caches {
+    pub fn new(clusters: Store<DynamicObject>, ledgers: LedgerCache) -> Self {
+        Self {
+            clusters,
+            pods: Index::new(Origin::of),
+            selections: Selections::default(),
+            ca_maps: Index::ungrouped(),
+            services: Index::new(maker_uid),
+            budgets: Index::new(budget::cluster_of),
+            ledgers,
+            workloads: WorkloadCache::default(),
+        }
+    }
+
     /// The pods that belong to a cluster: those that it made or is to adopt, or that it is the oldest to select. Absent
     /// until they have been listed, since an empty cache would make each look deleted.
     pub fn listed_pods_of(&self, cluster: &ElasticCluster) -> Option<Vec<Arc<Pod>>> {
@@ -48,13 +66,13 @@ impl Caches {
     }
 
     pub fn are_filled(&self) -> bool {
-        self.pods.is_filled() && self.ca_maps.wait_until_ready().now_or_never().is_some()
+        self.pods.is_listed() && self.ca_maps.is_listed()
     }
 
     /// For a cluster with a template.
     pub fn pods_of(&self, cluster: &ElasticCluster) -> Vec<Arc<Pod>> {
         let namespace = cluster.namespace().unwrap_or_default();
-        let mut pods = self.pods.of_origin(&namespace, &Origin::Made(cluster.uid().unwrap_or_default()));
+        let mut pods = self.pods.group(&namespace, &Some(Origin::Made(cluster.uid().unwrap_or_default())));
         pods.extend(self.orphans_for(cluster));
         pods
     }
@@ -62,12 +80,17 @@ impl Caches {
     /// The pods of an earlier resource of this name that nothing owns.
     pub fn orphans_for(&self, cluster: &ElasticCluster) -> Vec<Arc<Pod>> {
         let ClusterKey { namespace, name } = key(cluster);
-        let orphans = |_| self.pods.of_origin(&namespace, &Origin::Orphaned(name));
+        let orphans = |_| self.pods.group(&namespace, &Some(Origin::Orphaned(name)));
         cluster.spec.template.as_ref().map(orphans).unwrap_or_default()
     }
 
     pub fn all(&self) -> Vec<ClusterRef> {
         self.clusters.state().iter().map(|cluster| reference(&key(&**cluster))).collect()
+    }
+
+    /// The clusters in an object's namespace.
+    pub fn beside(&self, object: &impl Resource) -> Vec<ClusterRef> {
+        self.all().into_iter().filter(|cluster| cluster.namespace == object.meta().namespace).collect()
     }
 }
 

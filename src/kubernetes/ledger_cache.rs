@@ -17,10 +17,7 @@ use kube::{
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::{
-    caches::{key, reference},
-    watches::touched,
-};
+use super::caches::{key, reference};
 use crate::{
     engine::{CheckpointRequest, Predecessor},
     panics::contain,
@@ -81,7 +78,10 @@ impl LedgerCache {
             }
             _ => {}
         }
-        let (changed, is_listed) = (touched(&event).map(key), matches!(event, Event::InitDone));
+        let (changed, is_listed) = match &event {
+            Event::Apply(ledger) | Event::Delete(ledger) => (Some(key(ledger)), false),
+            other => (None, matches!(other, Event::InitDone)),
+        };
         let before = changed.as_ref().map(|key| self.annotation(key));
         heads.apply_watcher_event(&event.modify(|ledger| {
             (ledger.data, ledger.metadata.managed_fields) = Default::default();

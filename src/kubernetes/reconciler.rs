@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api,
     api::{DynamicObject, Patch, PatchParams},
-    runtime::{controller::Action, reflector::ObjectRef},
+    runtime::controller::Action,
 };
 use serde_json::json;
 
@@ -126,7 +126,7 @@ async fn pass(
 
 async fn publish_ca(namespace: &str, context: &Context) -> Result<(), CallError> {
     let data = json!({"ca.crt": *context.ca.borrow()});
-    let cached = context.caches.ca_maps.get(&ObjectRef::new(CA_CONFIG_MAP).within(namespace));
+    let cached = context.caches.ca_maps.get(namespace, CA_CONFIG_MAP);
     if cached.is_none_or(|map| json!(map.data)["ca.crt"] != data["ca.crt"]) {
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CA_CONFIG_MAP}, "data": data});
         let maps = Api::<ConfigMap>::namespaced(context.client.clone(), namespace);

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::{
@@ -14,7 +14,7 @@ use kube::{
     api::DynamicObject,
     core::{Selector, SelectorExt},
     runtime::{
-        reflector::{Store, store::Writer},
+        reflector::Store,
         watcher::{Config, Error, Event},
     },
 };
@@ -25,7 +25,8 @@ use super::{
     caches::{self, key},
     calls,
     context::{Context, Queue},
-    pod_cache::maker,
+    index::Index,
+    origin::maker,
     pod_facts,
     turns::Turns,
 };
@@ -41,7 +42,7 @@ type Seniority = (Option<Timestamp>, String);
 struct Selection {
     uid: Option<String>,
     selector: Selector,
-    pods: Store<Pod>,
+    pods: Arc<Index<Pod>>,
     refusal: Arc<OnceLock<Note>>,
     _watch: AbortOnDropHandle<()>,
 }
@@ -53,11 +54,10 @@ impl Selections {
             return;
         }
         let Some(selector) = selector(cluster) else { return };
-        let (key, writer, refusal) = (key(cluster), Writer::default(), Arc::default());
-        let (uid, pods) = (cluster.uid(), writer.as_reader());
+        let (key, uid, pods, refusal) = (key(cluster), cluster.uid(), Arc::new(Index::ungrouped()), Arc::default());
         let shared =
             (context.client.clone(), context.observer.clone(), context.lists.clone(), context.caches.clusters.clone());
-        let watch = watch(key.clone(), selector.to_string(), writer, Arc::clone(&refusal), shared);
+        let watch = watch(key.clone(), selector.to_string(), pods.clone(), Arc::clone(&refusal), shared);
         let selection = Selection { uid, selector, pods, refusal, _watch: AbortOnDropHandle::new(tokio::spawn(watch)) };
         self.lock().entry(key.namespace).or_default().insert(seniority(cluster), selection.into());
     }
@@ -77,15 +77,13 @@ impl Selections {
 
     /// The pods that no cluster has made, and that this one is the oldest to select. Absent until they have been listed.
     pub fn pods_of(&self, cluster: &impl Resource) -> Option<Vec<Arc<Pod>>> {
-        let own = self.find(cluster)?;
-        own.pods.wait_until_ready().now_or_never()?.ok()?;
-        let older =
-            Vec::from_iter(self.lock().get(&cluster.namespace()?)?.range(..seniority(cluster)).map(|it| it.1.clone()));
+        let (own, namespace) = (self.find(cluster).filter(|it| it.pods.is_listed())?, cluster.namespace()?);
+        let older = Vec::from_iter(self.lock().get(&namespace)?.range(..seniority(cluster)).map(|it| it.1.clone()));
         let is_its = |pod: &Arc<Pod>| {
             let selects = |it: &Arc<Selection>| it.refusal.get().is_none() && it.selector.matches(pod.labels());
-            maker(pod).is_none() && selects(&own) && !older.iter().any(selects)
+            maker(&**pod).is_none() && selects(&own) && !older.iter().any(selects)
         };
-        Some(own.pods.state().into_iter().filter(is_its).collect())
+        Some(own.pods.group(&namespace, &()).into_iter().filter(is_its).collect())
     }
 
     /// Why the API server does not take a cluster's selector.
@@ -106,7 +104,7 @@ impl Selections {
 async fn watch(
     key: ClusterKey,
     selector: String,
-    mut writer: Writer<Pod>,
+    pods: Arc<Index<Pod>>,
     refusal: Arc<OnceLock<Note>>,
     (client, observer, lists, clusters): (Client, Queue, Turns, Store<DynamicObject>),
 ) {
@@ -114,29 +112,28 @@ async fn watch(
     // a little behind, as a watch may.
     let config = Config { page_size: None, ..Config::default().labels(&selector).any_semantic() };
     let mut events = pin!(calls::try_watch(Api::<Pod>::namespaced(client, &key.namespace), config));
-    let (mut _turn, mut is_listed) = (None, false);
+    let mut _turn = None;
     while let Some(event) = events.next().await {
         let event = match event {
             Ok(event) => event.modify(pod_facts::slim),
             // A selector that is not valid selects nothing, and leaves its pods to younger ones.
-            Err(Error::InitialListFailed(kube::Error::Api(status))) if status.code == 400 && !is_listed => {
+            Err(Error::InitialListFailed(kube::Error::Api(status))) if status.code == 400 && !pods.is_listed() => {
                 refusal.get_or_init(|| Note::new("InvalidSelector", format!("spec.selector: {}", status.message)));
-                writer.apply_watcher_event(&Event::InitDone);
+                pods.apply(Event::InitDone);
                 let neighbours =
                     clusters.state().into_iter().filter(|it| it.namespace().as_ref() == Some(&key.namespace));
                 return neighbours.for_each(|it| observer.push(&caches::key(&*it)));
             }
             Err(_) => continue,
         };
-        writer.apply_watcher_event(&event);
-        match event {
-            // The list is asked for once this has been taken in.
-            Event::Init => _turn = Some(lists.take().await),
-            Event::InitApply(_) => {}
-            Event::InitDone | Event::Apply(_) | Event::Delete(_) => {
-                (_turn, is_listed) = (None, true);
-                observer.push(&key);
-            }
+        let (begins_list, is_in_list) = (matches!(event, Event::Init), matches!(event, Event::InitApply(_)));
+        pods.apply(event);
+        if begins_list {
+            // It is asked for once this has been taken in.
+            _turn = Some(lists.take().await);
+        } else if !is_in_list {
+            _turn = None;
+            observer.push(&key);
         }
     }
 }

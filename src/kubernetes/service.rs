@@ -9,13 +9,13 @@ use k8s_openapi::api::core::v1::Service;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
-    runtime::reflector::{ObjectRef, Store},
 };
 use serde_json::{Value, json};
 
 use super::{
     adoption::{adopt, orphan_of},
     calls::{CallError, call},
+    index::Index,
     pod_template::{owner, typed},
 };
 use crate::{
@@ -37,7 +37,7 @@ impl Services {
     pub async fn follow(
         &mut self,
         client: &Client,
-        cache: &Store<Service>,
+        cache: &Index<Service, Option<String>>,
         cluster: &ElasticCluster,
     ) -> Result<Option<Duration>, Note> {
         let (name, namespace) = (cluster.name_any(), cluster.namespace().unwrap_or_default());
@@ -51,7 +51,7 @@ impl Services {
             let as_peers = is_headless && service.metadata.name == cluster.spec.service_name;
             as_peers || (routing.is_some() && service.name_any() == name)
         };
-        for unwanted in cache.state().iter().filter(|it| is_own(it, cluster) && !is_wanted(it)) {
+        for unwanted in cache.group(&namespace, &cluster.uid()).iter().filter(|it| !is_wanted(it)) {
             let only = Preconditions { uid: unwanted.uid(), resource_version: None };
             match call(services.delete(&unwanted.name_any(), &DeleteParams::default().preconditions(only))).await {
                 Err(error) if !error.is_not_found() => return Err(failed(&unwanted.name_any(), &error)),
@@ -92,14 +92,14 @@ fn is_own(service: &Service, cluster: &ElasticCluster) -> bool {
 /// Returns false if the name is someone else's. Only the port is kept as `spec` has it, so a user may change the type.
 async fn keep(
     services: &Api<Service>,
-    cache: &Store<Service>,
+    cache: &Index<Service, Option<String>>,
     name: &str,
     spec: Value,
     cluster: &ElasticCluster,
 ) -> Result<bool, CallError> {
     let is_orphan = |service: &Service| orphan_of(service) == cluster.metadata.name.as_ref();
     let port = |spec: &Value| ["port", "targetPort"].map(|field| spec["ports"][0][field].clone());
-    match cache.get(&ObjectRef::new(name).within(&cluster.namespace().unwrap_or_default())) {
+    match cache.get(&cluster.namespace().unwrap_or_default(), name) {
         Some(it) if is_orphan(&it) => {
             adopt::<Service>(&services.clone().into_client(), &it.metadata, &owner(cluster)).await?
         }

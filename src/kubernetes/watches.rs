@@ -28,9 +28,7 @@ use super::{
     context::{Context, Queue},
     kueue,
     ledger_cache::{self, LedgerCache},
-    observer,
-    pod_cache::{self, PodCache},
-    pod_facts,
+    observer, origin, pod_facts,
     pod_template::{AgentSource, CA_CONFIG_MAP},
     reconciler,
     turns::Turns,
@@ -54,25 +52,14 @@ pub(super) async fn run(
     agent: AgentSource,
     ca: watch::Receiver<Arc<str>>,
 ) {
-    let (mut clusters, mut ca_maps) = (Writer::new(kind()), Writer::default());
+    let mut clusters = Writer::new(kind());
     let (ledgers, mut ledger_heads) = LedgerCache::new();
-    let (mut services, mut budgets) = (Writer::default(), Writer::default());
-    let caches = Caches {
-        services: services.as_reader(),
-        budgets: budgets.as_reader(),
-        ledgers,
-        workloads: Default::default(),
-        clusters: clusters.as_reader(),
-        pods: PodCache::default(),
-        selections: Default::default(),
-        ca_maps: ca_maps.as_reader(),
-    };
     let ((observer, to_observe), (reconciler, to_reconcile)) = (Queue::new(), Queue::new());
     let context = Arc::new(Context {
         client: client.clone(),
         impatient,
         registry,
-        caches,
+        caches: Caches::new(clusters.as_reader(), ledgers),
         agent,
         ca: ca.clone(),
         observer,
@@ -108,34 +95,30 @@ pub(super) async fn run(
     let pod_events = calls::watch(scoped::<Pod>(&client, scope), only_ours).map(move |event| {
         let listed = matches!(event, Event::InitDone);
         let changed = ctx.caches.pods.apply(event.modify(pod_facts::slim));
-        let cluster =
-            |pod: &Arc<Pod>| Some(reference(&ClusterKey { name: pod_cache::cluster_of(pod)?, ..key(&**pod) }));
+        let cluster = |pod: &Arc<Pod>| Some(reference(&ClusterKey { name: origin::cluster_of(pod)?, ..key(&**pod) }));
         if listed { ctx.caches.all() } else { changed.iter().filter_map(cluster).collect() }
     });
 
     let (ctx, only_ca) = (context.clone(), Config::default().fields(&format!("metadata.name={CA_CONFIG_MAP}")));
-    let ca_events = calls::watch(scoped::<ConfigMap>(&client, scope), only_ca)
-        .map(move |event| ca_maps.apply_watcher_event(&event));
-    let ca_events = stream::select(ca_events, changes(ca)).map(move |()| ctx.caches.all());
+    let ca_events = calls::watch(scoped::<ConfigMap>(&client, scope), only_ca).map(move |event| {
+        let listed = matches!(event, Event::InitDone);
+        let changed = ctx.caches.ca_maps.apply(event).pop();
+        if listed { ctx.caches.all() } else { changed.map(|it| ctx.caches.beside(&*it)).unwrap_or_default() }
+    });
+    let ctx = context.clone();
+    let ca_events = stream::select(ca_events, changes(ca).map(move |()| ctx.caches.all()));
 
     let (ctx, only_ours) = (context.clone(), Config::default().labels(CLUSTER_LABEL));
     let service_events = calls::watch(scoped::<Service>(&client, scope), only_ours).map(move |event| {
-        services.apply_watcher_event(&event);
-        if matches!(event, Event::InitDone) {
-            ctx.caches.all()
-        } else {
-            Vec::from_iter(touched(&event).and_then(labelled).as_ref().map(reference))
-        }
+        let listed = matches!(event, Event::InitDone);
+        let changed = ctx.caches.services.apply(event);
+        let cluster = |service: &Arc<Service>| labelled(&**service).as_ref().map(reference);
+        if listed { ctx.caches.all() } else { changed.iter().filter_map(cluster).collect() }
     });
 
     let ctx = context.clone();
-    let budget_events =
-        calls::watch(scoped::<PodDisruptionBudget>(&client, scope), Config::default()).map(move |event| {
-            let event = event.modify(|budget| budget.metadata.managed_fields = None);
-            let concerned = budget::concerned(&ctx.caches, &event);
-            budgets.apply_watcher_event(&event);
-            concerned
-        });
+    let budget_events = calls::watch(scoped::<PodDisruptionBudget>(&client, scope), Config::default())
+        .map(move |event| budget::take_in(event.modify(|budget| budget.metadata.managed_fields = None), &ctx.caches));
 
     // A ledger can take a megabyte.
     let (ctx, in_pages) = (context.clone(), Config::default().page_size(50));
@@ -193,11 +176,4 @@ pub(super) fn untyped(client: &Client, namespace: Option<&str>, kind: &ApiResour
 /// The cluster that an object was made for.
 pub(super) fn labelled(object: &impl Resource) -> Option<ClusterKey> {
     Some(ClusterKey { name: object.labels().get(CLUSTER_LABEL)?.clone(), ..key(object) })
-}
-
-pub(super) fn touched<K>(event: &Event<K>) -> Option<&K> {
-    match event {
-        Event::Apply(object) | Event::Delete(object) => Some(object),
-        Event::Init | Event::InitApply(_) | Event::InitDone => None,
-    }
 }

@@ -10,10 +10,7 @@ use futures::StreamExt;
 use kube::{
     ResourceExt,
     api::DynamicObject,
-    runtime::{
-        reflector::{Store, store::Writer},
-        watcher::{Config, Event},
-    },
+    runtime::watcher::{Config, Event},
 };
 use tokio::time::sleep;
 
@@ -26,7 +23,9 @@ use crate::{
         caches::key,
         calls::{self, call},
         context::Context,
-        watches::{labelled, touched, untyped},
+        index::Index,
+        origin::maker_uid,
+        watches::{labelled, untyped},
     },
     resource::{CLUSTER_LABEL, ElasticCluster},
 };
@@ -36,7 +35,9 @@ const LOOK: Duration = Duration::from_secs(1);
 const DISCOVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(in crate::kubernetes) struct WorkloadCache(Mutex<Listing<Store<DynamicObject>>>);
+pub(in crate::kubernetes) struct WorkloadCache(Mutex<Listing<ByCluster>>);
+
+type ByCluster = Arc<Index<DynamicObject, Option<String>>>;
 
 #[derive(Clone, Default)]
 pub(super) enum Listing<T> {
@@ -49,15 +50,13 @@ pub(super) enum Listing<T> {
 impl WorkloadCache {
     /// A cluster's Workloads, the oldest first.
     pub(super) fn of(&self, cluster: &ElasticCluster) -> Listing<Vec<Workload>> {
-        let store = match &*self.0.lock().expect("a panic ends the process") {
-            Listing::Listed(store) => store.clone(),
+        let index = match &*self.0.lock().expect("a panic ends the process") {
+            Listing::Listed(index) => index.clone(),
             Listing::Absent => return Listing::Absent,
             Listing::Unknown => return Listing::Unknown,
         };
-        let is_its = |it: &Arc<DynamicObject>| {
-            it.owner_references().iter().any(|it| Some(&it.uid) == cluster.metadata.uid.as_ref())
-        };
-        let mut workloads: Vec<_> = store.state().into_iter().filter(is_its).map(Workload::read).collect();
+        let its = index.group(&cluster.namespace().unwrap_or_default(), &cluster.uid());
+        let mut workloads: Vec<_> = its.into_iter().map(Workload::read).collect();
         workloads.sort_by_key(|workload| workload.number);
         Listing::Listed(workloads)
     }
@@ -83,13 +82,13 @@ pub(in crate::kubernetes) async fn watch(context: &Context, namespace: Option<&s
         };
         let workloads = untyped(&context.client, namespace, &kind("Workload"));
         let mut events = pin!(calls::watch(workloads, Config::default().labels(CLUSTER_LABEL)).take_until(removed));
-        let mut writer = Writer::new(kind("Workload"));
+        let index = Arc::new(Index::new(maker_uid));
         while let Some(event) = events.next().await {
-            let event = event.modify(|workload| workload.metadata.managed_fields = None);
-            writer.apply_watcher_event(&event);
-            touched(&event).and_then(labelled).inspect(|cluster| context.observer.push(cluster));
-            if matches!(event, Event::InitDone) {
-                set(context, Listing::Listed(writer.as_reader()));
+            let listed = matches!(event, Event::InitDone);
+            let changed = index.apply(event.modify(|workload| workload.metadata.managed_fields = None));
+            changed.iter().filter_map(|it| labelled(&**it)).for_each(|cluster| context.observer.push(&cluster));
+            if listed {
+                set(context, Listing::Listed(index.clone()));
             }
         }
     }
@@ -102,7 +101,7 @@ pub(super) async fn is_served(context: &Context) -> bool {
     served.map_or_else(|error| !error.is_not_found(), |it| it.resources.iter().any(|it| it.name == workload.plural))
 }
 
-fn set(context: &Context, listing: Listing<Store<DynamicObject>>) {
+fn set(context: &Context, listing: Listing<ByCluster>) {
     *context.caches.workloads.0.lock().expect("a panic ends the process") = listing;
     queued(context).for_each(|cluster| context.observer.push(&key(&*cluster)));
 }
