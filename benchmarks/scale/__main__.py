@@ -18,6 +18,7 @@ from benchmarks.scale.report import Row, table
 NAMES = [
     "large",
     "many",
+    "stampede",
     "heartbeat",
     "cores",
     "strangers",
@@ -36,7 +37,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the servers' logs here")
     parser.add_argument(
-        "--heartbeat-timeout", type=int, default=10, metavar="S", help="in large and many (10)"
+        "--heartbeat-timeout", type=int, default=10, metavar="S", help="of each cluster (10)"
     )
     parser.add_argument(
         "--baseline",

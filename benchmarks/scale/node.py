@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import IPv4Address
@@ -48,14 +49,16 @@ class Node:
             staying = self._running - self._terminating
         return sorted(it for it in staying if self._clusters[it] == cluster)
 
-    def release(self, seconds: float) -> None:
-        """Starts the workers that were held back, evenly over so long and cluster by cluster."""
+    def release(self, seconds: float, start: float = 0) -> None:
+        """Starts the workers that were held back, evenly over so long and cluster by cluster.
+
+        None starts before the monotonic time `start`.
+        """
         with self._lock:
             held, self.held = self.held or [], None
         for turn, pod in enumerate(sorted(held, key=self._clusters.__getitem__)):
-            self.swarm.start(
-                self._clusters[pod], pod, self.tokens / pod, seconds * turn / len(held)
-            )
+            after = max(seconds * turn / len(held), start - time.monotonic())
+            self.swarm.start(self._clusters[pod], pod, self.tokens / pod, after)
 
     def _submit(self, job: Callable[..., None], *arguments: object) -> None:
         def note_error(done: Future[None]) -> None:

@@ -126,6 +126,7 @@ def takeovers(work: str, fleet: Fleet) -> Iterator[Row]:
         # A page of metrics for a thousand clusters is work for both ends.
         time.sleep(len(fleet.sizes) / 500)
         page: bytes = leader.probe("/metrics").data
+        assert b"\nelastic_cluster_leader 1\n" in page, "the new leader has lost the Lease"
         return page.count(b"_ledger_bytes{") == len(fleet.sizes)
 
     fleet.wait("the takeovers", are_done)

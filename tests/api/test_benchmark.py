@@ -22,6 +22,7 @@ ROWS = {
         "Ten times the workers",
     ],
     "many": ["the others' latency", "Both replicas are replaced", "The leader is killed"],
+    "stampede": ["join at one instant"],
     "cores": ["on one core", "on two cores"],
     "strangers": ["pods of no cluster"],
     "heartbeat": ["Server CPU for one heartbeat"],
@@ -53,5 +54,5 @@ def test_a_scenario_gives_its_rows_and_harms_no_worker(scenario, tmp_path):
     assert [it for it in ROWS[scenario] if it not in table] == []
     assert len(table.splitlines()) == 2 + len(rows)
     counts = [row for row in rows if any(it in row["work"] for it in MUST_BE_NONE)]
-    assert counts or scenario not in ("large", "many")
+    assert counts or scenario not in ("large", "many", "stampede")
     assert [row for row in counts if row["measured"]] == []

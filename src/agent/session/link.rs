@@ -98,7 +98,8 @@ impl Link {
         }
         let urgent = self.failures > 0;
         if registering {
-            self.next = now + LEASELESS_TIMEOUT;
+            // Each try is a new handshake. If a crowd's come faster than the operator can answer them, nobody ever joins.
+            self.next = now + LEASELESS_TIMEOUT * (1 << self.failures.min(2));
         } else if due || !self.waiting {
             self.next = now + if urgent { self.retry_timeout(now) } else { self.poll + self.slack() };
         }
@@ -250,6 +251,17 @@ impl Link {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn unanswered_registrations_come_ever_further_apart_but_a_refused_one_is_repeated_soon() {
+        let began = Instant::now();
+        let mut link = Link::new(began);
+        let tries = [(); 5].map(|()| link.attempt(false, true, link.deadline()).unwrap());
+        assert_eq!(tries.each_ref().map(|it| (it.sent - began).as_secs()), [0, 3, 9, 21, 33]);
+
+        link.handle_failure(&tries[4], tries[4].sent);
+        assert!(link.deadline() <= tries[4].sent + OVERDUE);
+    }
 
     #[test]
     fn a_leader_that_the_lease_names_is_called_at_once_and_once_only_out_of_turn() {
