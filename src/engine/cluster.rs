@@ -57,6 +57,9 @@ impl Cluster {
 
     /// The active members of which that holds, the last in line first.
     pub fn old_workers(&self) -> Vec<MemberId> {
+        if !self.pods.may_be_outdated(&self.settings) {
+            return Vec::new();
+        }
         self.line().rev().filter(|(id, member)| member.is_active() && self.is_outdated(*id)).map(|(id, _)| id).collect()
     }
 

@@ -90,7 +90,7 @@ pub struct Engine {
 #[derive(Clone)]
 pub struct Observation {
     pub settings: Settings,
-    /// Absent until they have been listed.
+    /// Absent until they have been listed. After that, a driver may leave them out while they have not changed.
     pub pods: Option<BTreeMap<PodUid, Pod>>,
     /// Why new pods are not made, if the API server or a queue refuses them.
     pub refusal: Option<Note>,

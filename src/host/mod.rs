@@ -87,7 +87,7 @@ impl<W> Host<W> {
 
     /// Takes in the world as it is now.
     pub fn observe(&mut self, observation: Observation, now: Instant) {
-        self.observation = observation;
+        self.observation = Observation { pods: observation.pods.or(self.observation.pods.take()), ..observation };
         if let Some(Live { engine, next_pass, .. }) = &mut self.live {
             engine.observe(&self.observation, now);
             // Orders must not follow from a ledger that has yet to take in what has just been seen.

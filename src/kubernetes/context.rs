@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, channel::mpsc, stream::BoxStream};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, api::DynamicObject};
 use tokio::sync::watch;
 
@@ -52,6 +53,8 @@ pub(super) struct Entry {
 pub(super) struct Observed {
     pub object: Arc<DynamicObject>,
     pub served: Result<(ElasticCluster, Arc<Cluster>), Obstacle>,
+    /// If they were listed.
+    pub pods: Option<Vec<Arc<Pod>>>,
 }
 
 /// Asks a controller for passes.

@@ -72,7 +72,7 @@ pub(super) async fn reconcile(cached: Arc<DynamicObject>, context: Arc<Context>)
 
 /// Returns how soon to pass again even if nothing changes.
 async fn pass(
-    Observed { object, served }: &Observed,
+    Observed { object, served, .. }: &Observed,
     memory: &mut Memory,
     turn: Turn,
     context: &Context,

@@ -89,6 +89,12 @@ impl Pods {
         matches!(&settings.source, Source::Template { hash } if stale || *hash != pod.template_hash)
     }
 
+    /// Whether [`Self::is_outdated`] could hold of any. Each pass asks, so this looks nothing up.
+    pub fn may_be_outdated(&self, settings: &Settings) -> bool {
+        let Source::Template { hash } = &settings.source else { return false };
+        self.slots.iter().any(|(_, slot)| slot.stale) || self.values().any(|pod| pod.template_hash != *hash)
+    }
+
     /// A template pod registers once. Whatever ended that registration has had the pod replaced.
     pub fn is_replaced(&self, pod: &Pod) -> bool {
         pod.slot.is_some_and(|slot| self.slots.of(slot).is_none_or(|slot| !slot.is_unused()))
