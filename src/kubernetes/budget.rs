@@ -21,6 +21,7 @@ use super::{
     NAME,
     caches::{Caches, ClusterRef, key, reference},
     calls::call,
+    index::Change,
     pod_template::{owner, typed},
 };
 use crate::{
@@ -106,15 +107,17 @@ pub(super) async fn follow(
 
 /// Caches a change, and returns the clusters that need a pass for it.
 pub(super) fn take_in(event: Event<Budget>, caches: &Caches) -> Vec<ClusterRef> {
-    let (is_listed, remains) = (matches!(event, Event::InitDone), matches!(event, Event::Apply(_)));
-    let versions = caches.budgets.apply(event);
-    let Some(budget) = versions.last().map(Arc::as_ref) else {
-        return if is_listed { caches.all() } else { Vec::new() };
-    };
-    match (cluster_of(budget), versions.as_slice()) {
-        (Some(name), _) => vec![reference(&ClusterKey { name, ..key(budget) })],
-        (None, [before, _]) if remains && before.spec == budget.spec => Vec::new(),
-        (None, _) => caches.beside(budget),
+    match caches.budgets.apply(event) {
+        // Of a user's budget, only the spec matters.
+        Change::Object { before: Some(before), after: Some(after) }
+            if before.spec == after.spec && [&before, &after].iter().all(|it| cluster_of(it).is_none()) =>
+        {
+            Vec::new()
+        }
+        change => caches.concerned(change, |budget| match cluster_of(budget) {
+            Some(name) => vec![reference(&ClusterKey { name, ..key(budget) })],
+            None => caches.beside(budget),
+        }),
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::{
     budget,
-    index::Index,
+    index::{Change, Index},
     kueue::WorkloadCache,
     ledger_cache::LedgerCache,
     origin::{Origin, maker_uid},
@@ -90,8 +90,21 @@ impl Caches {
 
     /// The clusters in an object's namespace.
     pub fn beside(&self, object: &impl Resource) -> Vec<ClusterRef> {
-        self.all().into_iter().filter(|cluster| cluster.namespace == object.meta().namespace).collect()
+        all_in(&self.clusters, &object.namespace().unwrap_or_default())
     }
+
+    /// The clusters that need a pass after a change, given those that `users` finds for one object.
+    pub fn concerned<K, I>(&self, change: Change<K>, users: impl Fn(&K) -> I) -> Vec<ClusterRef>
+    where
+        I: IntoIterator<Item = ClusterRef>,
+    {
+        if matches!(change, Change::Listed) { self.all() } else { change.versions().flat_map(users).collect() }
+    }
+}
+
+pub(super) fn all_in(clusters: &Store<DynamicObject>, namespace: &str) -> Vec<ClusterRef> {
+    let keys = clusters.state().into_iter().map(|cluster| key(&*cluster));
+    keys.filter(|key| key.namespace == namespace).map(|key| reference(&key)).collect()
 }
 
 pub(super) fn kind() -> ApiResource {

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{
     caches::{Caches, ClusterRef, reference},
-    ledger_store::Takeovers,
+    ledger_store::LedgerTurns,
     pod_template::AgentSource,
     reconciler::Memory,
     turns::Turns,
@@ -33,7 +33,7 @@ pub(super) struct Context {
     pub ca: watch::Receiver<Arc<str>>,
     pub observer: Queue,
     pub reconciler: Queue,
-    pub takeovers: Takeovers,
+    pub ledger_turns: LedgerTurns,
     /// For the lists of selectors' pods.
     pub lists: Turns,
     pub passes: Turns,

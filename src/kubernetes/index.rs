@@ -18,6 +18,19 @@ pub(super) struct Index<K, G = ()> {
     lists: Mutex<Lists<K, G>>,
 }
 
+/// What an event has done to an index.
+#[derive(Debug, PartialEq)]
+pub(super) enum Change<K> {
+    /// Nothing yet: it is part of a list.
+    Pending,
+    /// Any object may be different.
+    Listed,
+    Object {
+        before: Option<Arc<K>>,
+        after: Option<Arc<K>>,
+    },
+}
+
 struct Lists<K, G> {
     /// Absent until the first list is in.
     current: Option<Namespaces<K, G>>,
@@ -32,6 +45,14 @@ struct Namespace<K, G> {
     by_group: HashMap<G, HashMap<String, Arc<K>>>,
 }
 
+impl<K> Change<K> {
+    /// The object as it was and as it is.
+    pub fn versions(&self) -> impl Iterator<Item = &K> {
+        let versions = if let Self::Object { before, after } = self { Some([before, after]) } else { None };
+        versions.into_iter().flatten().filter_map(Option::as_deref)
+    }
+}
+
 impl<K: Resource> Index<K> {
     pub fn ungrouped() -> Self {
         Self::new(|_| ())
@@ -43,24 +64,26 @@ impl<K: Resource, G: Eq + Hash> Index<K, G> {
         Self { group_of, lists: Mutex::new(Lists { current: None, coming: HashMap::new() }) }
     }
 
-    /// Returns the object that a change is about, as it was and as it is.
-    pub fn apply(&self, event: Event<K>) -> Vec<Arc<K>> {
+    pub fn apply(&self, event: Event<K>) -> Change<K> {
         let Lists { current, coming } = &mut *self.lock();
         match event {
             Event::Init => coming.clear(),
             Event::InitApply(object) => drop(self.insert(coming, &Arc::new(object))),
-            Event::InitDone => *current = Some(mem::take(coming)),
+            Event::InitDone => {
+                *current = Some(mem::take(coming));
+                return Change::Listed;
+            }
             Event::Apply(object) => {
                 let object = Arc::new(object);
                 let before = current.as_mut().and_then(|all| self.insert(all, &object));
-                return before.into_iter().chain([object]).collect();
+                return Change::Object { before, after: Some(object) };
             }
             Event::Delete(object) => {
                 let before = current.as_mut().and_then(|all| self.remove(all, &object));
-                return before.into_iter().chain([Arc::new(object)]).collect();
+                return Change::Object { before, after: None };
             }
         }
-        Vec::new()
+        Change::Pending
     }
 
     pub fn is_listed(&self) -> bool {
@@ -82,8 +105,9 @@ impl<K: Resource, G: Eq + Hash> Index<K, G> {
         let Namespace { by_name, by_group } = all
             .entry(object.namespace().unwrap_or_default())
             .or_insert_with(|| Namespace { by_name: HashMap::new(), by_group: HashMap::new() });
-        by_group.entry((self.group_of)(object)).or_default().insert(object.name_any(), object.clone());
-        by_name.insert(object.name_any(), object.clone());
+        let name = object.name_any();
+        by_group.entry((self.group_of)(object)).or_default().insert(name.clone(), object.clone());
+        by_name.insert(name, object.clone());
         before
     }
 
@@ -123,10 +147,10 @@ mod tests {
     fn listed(pods: impl IntoIterator<Item = Pod>) -> Index<Pod, Option<String>> {
         let index = Index::new(Pod::uid);
         for event in [Event::Init].into_iter().chain(pods.into_iter().map(Event::InitApply)) {
-            index.apply(event);
+            assert_eq!(index.apply(event), Change::Pending);
             assert!(!index.is_listed());
         }
-        index.apply(Event::InitDone);
+        assert_eq!(index.apply(Event::InitDone), Change::Listed);
         assert!(index.is_listed());
         index
     }
@@ -140,7 +164,8 @@ mod tests {
     #[test]
     fn an_object_is_in_the_group_of_its_last_version_alone() {
         let index = listed([pod("a", "red"), pod("b", "red")]);
-        assert_eq!(index.apply(Event::Apply(pod("a", "blue"))), [pod("a", "red").into(), pod("a", "blue").into()]);
+        let change = index.apply(Event::Apply(pod("a", "blue")));
+        assert_eq!(Vec::from_iter(change.versions()), [&pod("a", "red"), &pod("a", "blue")]);
         assert_eq!([names(&index, "red"), names(&index, "blue")], [["b"], ["a"]]);
 
         index.apply(Event::Delete(pod("b", "blue")));

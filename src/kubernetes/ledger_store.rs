@@ -41,17 +41,18 @@ const RESTORE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long an opening waits for the watch to show what came before an empty ledger. Well within a default lease.
 const WATCH_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The API server throttles a leader that takes over hundreds of ledgers at once, and its Lease renewals too.
+/// The API server throttles a leader that writes hundreds of ledgers at once, and its Lease renewals too.
 #[derive(Clone)]
-pub(super) struct Takeovers {
-    any: Turns,
-    /// For the ledgers that a caller needs, which do not wait for the rest.
+pub(super) struct LedgerTurns {
+    takeovers: Turns,
+    /// For the takeovers that a caller needs, which do not wait for the rest.
     wanted: Turns,
+    writes: Turns,
 }
 
-impl Default for Takeovers {
+impl Default for LedgerTurns {
     fn default() -> Self {
-        Self { any: Turns::new(8), wanted: Turns::new(16) }
+        Self { takeovers: Turns::new(8), wanted: Turns::new(16), writes: Turns::new(32) }
     }
 }
 
@@ -68,7 +69,7 @@ pub(super) struct LedgerStore {
     copy_due: Option<Instant>,
     /// The next write sets the owner. Later ones leave it, as an orphaning delete may have removed it.
     unclaimed: bool,
-    takeovers: Takeovers,
+    turns: LedgerTurns,
     /// Held from the opening until the write that takes the ledger over.
     turn: Option<Turn>,
     /// As it was last read or written.
@@ -96,7 +97,7 @@ impl LedgerStore {
             owner,
             operator_lease: context.registry.term().operator_lease.clone(),
             first,
-            takeovers: context.takeovers.clone(),
+            turns: context.ledger_turns.clone(),
             turn: None,
             cache: context.caches.ledgers.clone(),
             sighted: None,
@@ -194,8 +195,8 @@ impl Store for LedgerStore {
     async fn open(&mut self, wanted: &Notify) -> Result<Loaded, OpenError> {
         self.await_copy().await;
         let turn = tokio::select! {
-            turn = self.takeovers.any.take() => turn,
-            turn = wanted.notified().then(|()| self.takeovers.wanted.take()) => turn,
+            turn = self.turns.takeovers.take() => turn,
+            turn = wanted.notified().then(|()| self.turns.wanted.take()) => turn,
         };
         let (ledger, replaces_lost) = self.find_or_create().await.context("opening it")?;
         let record = ledger.spec.record()?;
@@ -221,7 +222,11 @@ impl Store for LedgerStore {
     }
 
     async fn write(&mut self, spec: &LedgerSpec) -> Result<(), WriteError> {
-        let (name, _turn) = (&self.owner.name, self.turn.take());
+        let _turn = match self.turn.take() {
+            Some(takeover) => takeover,
+            None => self.turns.writes.take().await,
+        };
+        let name = &self.owner.name;
         let mut next = ElasticClusterLedger { metadata: self.known.metadata.clone(), spec: spec.clone() };
         if self.unclaimed {
             next.metadata.owner_references = Some(vec![self.owner.clone()]);

@@ -12,7 +12,7 @@ use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSe
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::DynamicObject,
-    core::{Selector, SelectorExt},
+    core::{Expression, Selector, SelectorExt},
     runtime::{
         reflector::Store,
         watcher::{Config, Error, Event},
@@ -22,19 +22,31 @@ use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    caches::{self, key},
+    caches::{all_in, key},
     calls,
     context::{Context, Queue},
-    index::Index,
+    index::{Change, Index},
     origin::maker,
     pod_facts,
     turns::Turns,
 };
 use crate::{engine::Note, server::ClusterKey};
 
-/// By namespace, and in each the oldest first.
+/// By namespace.
 #[derive(Default)]
-pub(super) struct Selections(Mutex<HashMap<String, BTreeMap<Seniority, Arc<Selection>>>>);
+pub(super) struct Selections(Mutex<HashMap<String, Namespace>>);
+
+#[derive(Default)]
+struct Namespace {
+    all: OldestFirst,
+    /// Each under the label values of which a pod must have one, so that a pod is not matched against every selector.
+    by_value: HashMap<String, OldestFirst>,
+}
+
+/// Stands for every value, for a selector that demands none.
+const ANY: &str = "*";
+
+type OldestFirst = BTreeMap<Seniority, Arc<Selection>>;
 
 /// A cluster's creation time and name.
 type Seniority = (Option<Timestamp>, String);
@@ -67,10 +79,11 @@ impl Selections {
         let mut heirs = Vec::new();
         self.lock().retain(|namespace, clusters| {
             let key = |(_, name): &Seniority| ClusterKey { namespace: namespace.clone(), name: name.clone() };
-            let before = clusters.len();
-            clusters.retain(|cluster, selection| exists(&key(cluster), &selection.uid));
-            heirs.extend(clusters.keys().filter(|_| clusters.len() < before).map(key));
-            !clusters.is_empty()
+            let gone = clusters.all.iter().filter(|(cluster, selection)| !exists(&key(cluster), &selection.uid));
+            let gone = Vec::from_iter(gone.map(|(cluster, _)| cluster.clone()));
+            gone.iter().for_each(|cluster| clusters.remove(cluster));
+            heirs.extend(clusters.all.keys().filter(|_| !gone.is_empty()).map(key));
+            !clusters.all.is_empty()
         });
         heirs
     }
@@ -78,12 +91,11 @@ impl Selections {
     /// The pods that no cluster has made, and that this one is the oldest to select. Absent until they have been listed.
     pub fn pods_of(&self, cluster: &impl Resource) -> Option<Vec<Arc<Pod>>> {
         let (own, namespace) = (self.find(cluster).filter(|it| it.pods.is_listed())?, cluster.namespace()?);
-        let older = Vec::from_iter(self.lock().get(&namespace)?.range(..seniority(cluster)).map(|it| it.1.clone()));
-        let is_its = |pod: &Arc<Pod>| {
-            let selects = |it: &Arc<Selection>| it.refusal.get().is_none() && it.selector.matches(pod.labels());
-            maker(&**pod).is_none() && selects(&own) && !older.iter().any(selects)
-        };
-        Some(own.pods.group(&namespace, &()).into_iter().filter(is_its).collect())
+        let (mut pods, seniority) = (own.pods.group(&namespace, &()), seniority(cluster));
+        let all = self.lock();
+        let rivals = all.get(&namespace)?;
+        pods.retain(|pod| maker(&**pod).is_none() && own.selects(pod) && !rivals.has_older_claim(pod, &seniority));
+        Some(pods)
     }
 
     /// Why the API server does not take a cluster's selector.
@@ -93,11 +105,52 @@ impl Selections {
 
     fn find(&self, cluster: &impl Resource) -> Option<Arc<Selection>> {
         let all = self.lock();
-        all.get(&cluster.namespace()?)?.get(&seniority(cluster)).filter(|it| it.uid == cluster.meta().uid).cloned()
+        all.get(&cluster.namespace()?)?.all.get(&seniority(cluster)).filter(|it| it.uid == cluster.meta().uid).cloned()
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, BTreeMap<Seniority, Arc<Selection>>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Namespace>> {
         self.0.lock().expect("a panic ends the process")
+    }
+}
+
+impl Namespace {
+    fn insert(&mut self, cluster: Seniority, selection: Arc<Selection>) {
+        self.remove(&cluster);
+        // Many selectors share one label and differ in another.
+        let sharers =
+            |values: &Vec<String>| values.iter().flat_map(|it| self.by_value.get(it)).map(BTreeMap::len).max();
+        for value in selection.demands().min_by_key(sharers).unwrap_or(vec![ANY.into()]) {
+            self.by_value.entry(value).or_default().insert(cluster.clone(), selection.clone());
+        }
+        self.all.insert(cluster, selection);
+    }
+
+    fn remove(&mut self, cluster: &Seniority) {
+        if self.all.remove(cluster).is_some() {
+            self.by_value.values_mut().for_each(|clusters| drop(clusters.remove(cluster)));
+            self.by_value.retain(|_, clusters| !clusters.is_empty());
+        }
+    }
+
+    fn has_older_claim(&self, pod: &Pod, than: &Seniority) -> bool {
+        let values = pod.labels().values().map(String::as_str).chain([ANY]);
+        let mut older = values.filter_map(|it| self.by_value.get(it)).flat_map(|clusters| clusters.range(..than));
+        older.any(|(_, selection)| selection.selects(pod))
+    }
+}
+
+impl Selection {
+    fn selects(&self, pod: &Pod) -> bool {
+        self.refusal.get().is_none() && self.selector.matches(pod.labels())
+    }
+
+    /// For each requirement that names values, those of which a pod must have one.
+    fn demands(&self) -> impl Iterator<Item = Vec<String>> {
+        self.selector.clone().into_iter().filter_map(|requirement| match requirement {
+            Expression::Equal(_, value) => Some(vec![value]),
+            Expression::In(_, values) => Some(values.into_iter().collect()),
+            _ => None,
+        })
     }
 }
 
@@ -120,18 +173,15 @@ async fn watch(
             Err(Error::InitialListFailed(kube::Error::Api(status))) if status.code == 400 && !pods.is_listed() => {
                 refusal.get_or_init(|| Note::new("InvalidSelector", format!("spec.selector: {}", status.message)));
                 pods.apply(Event::InitDone);
-                let neighbours =
-                    clusters.state().into_iter().filter(|it| it.namespace().as_ref() == Some(&key.namespace));
-                return neighbours.for_each(|it| observer.push(&caches::key(&*it)));
+                return observer.push_all(all_in(&clusters, &key.namespace));
             }
             Err(_) => continue,
         };
-        let (begins_list, is_in_list) = (matches!(event, Event::Init), matches!(event, Event::InitApply(_)));
-        pods.apply(event);
-        if begins_list {
-            // It is asked for once this has been taken in.
+        if matches!(event, Event::Init) {
+            // The list is asked for once this has been taken in.
             _turn = Some(lists.take().await);
-        } else if !is_in_list {
+        }
+        if !matches!(pods.apply(event), Change::Pending) {
             _turn = None;
             observer.push(&key);
         }

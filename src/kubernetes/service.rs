@@ -16,6 +16,7 @@ use super::{
     adoption::{adopt, orphan_of},
     calls::{CallError, call},
     index::Index,
+    origin::maker_uid,
     pod_template::{owner, typed},
 };
 use crate::{
@@ -85,10 +86,6 @@ fn headless(cluster: &ElasticCluster) -> Option<(&String, Value)> {
     Some((name, json!({"selector": {SERVICE_LABEL: name}, "clusterIP": "None", "publishNotReadyAddresses": true})))
 }
 
-fn is_own(service: &Service, cluster: &ElasticCluster) -> bool {
-    service.owner_references().iter().any(|owner| Some(&owner.uid) == cluster.metadata.uid.as_ref())
-}
-
 /// Returns false if the name is someone else's. Only the port is kept as `spec` has it, so a user may change the type.
 async fn keep(
     services: &Api<Service>,
@@ -97,13 +94,14 @@ async fn keep(
     spec: Value,
     cluster: &ElasticCluster,
 ) -> Result<bool, CallError> {
+    let is_own = |service: &Service| maker_uid(service) == cluster.metadata.uid;
     let is_orphan = |service: &Service| orphan_of(service) == cluster.metadata.name.as_ref();
     let port = |spec: &Value| ["port", "targetPort"].map(|field| spec["ports"][0][field].clone());
     match cache.get(&cluster.namespace().unwrap_or_default(), name) {
         Some(it) if is_orphan(&it) => {
             adopt::<Service>(&services.clone().into_client(), &it.metadata, &owner(cluster)).await?
         }
-        Some(it) if !is_own(&it, cluster) => return Ok(false),
+        Some(it) if !is_own(&it) => return Ok(false),
         Some(it) if spec["ports"].is_null() || port(&json!(it.spec)) == port(&spec) => {}
         Some(it) => {
             let patch = json!({"metadata": {"uid": it.uid()}, "spec": {"ports": spec["ports"]}});
@@ -111,7 +109,7 @@ async fn keep(
         }
         // The cache has only Services with our label, and may be behind.
         None => match call(services.get_opt(name)).await? {
-            Some(found) => return Ok(is_own(&found, cluster) || is_orphan(&found)),
+            Some(found) => return Ok(is_own(&found) || is_orphan(&found)),
             None => {
                 let labels = json!({CLUSTER_LABEL: cluster.name_any()});
                 let metadata = json!({"name": name, "labels": labels, "ownerReferences": [owner(cluster)]});

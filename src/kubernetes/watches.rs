@@ -64,7 +64,7 @@ pub(super) async fn run(
         ca: ca.clone(),
         observer,
         reconciler,
-        takeovers: Default::default(),
+        ledger_turns: Default::default(),
         lists: Turns::new(CONCURRENT_LISTS),
         passes: Turns::new(CONCURRENT_PASSES),
         entries: Default::default(),
@@ -93,27 +93,19 @@ pub(super) async fn run(
 
     let (ctx, only_ours) = (context.clone(), Config::default().labels(CLUSTER_LABEL));
     let pod_events = calls::watch(scoped::<Pod>(&client, scope), only_ours).map(move |event| {
-        let listed = matches!(event, Event::InitDone);
-        let changed = ctx.caches.pods.apply(event.modify(pod_facts::slim));
-        let cluster = |pod: &Arc<Pod>| Some(reference(&ClusterKey { name: origin::cluster_of(pod)?, ..key(&**pod) }));
-        if listed { ctx.caches.all() } else { changed.iter().filter_map(cluster).collect() }
+        let cluster = |pod: &Pod| Some(reference(&ClusterKey { name: origin::cluster_of(pod)?, ..key(pod) }));
+        ctx.caches.concerned(ctx.caches.pods.apply(event.modify(pod_facts::slim)), cluster)
     });
 
     let (ctx, only_ca) = (context.clone(), Config::default().fields(&format!("metadata.name={CA_CONFIG_MAP}")));
-    let ca_events = calls::watch(scoped::<ConfigMap>(&client, scope), only_ca).map(move |event| {
-        let listed = matches!(event, Event::InitDone);
-        let changed = ctx.caches.ca_maps.apply(event).pop();
-        if listed { ctx.caches.all() } else { changed.map(|it| ctx.caches.beside(&*it)).unwrap_or_default() }
-    });
+    let ca_events = calls::watch(scoped::<ConfigMap>(&client, scope), only_ca)
+        .map(move |event| ctx.caches.concerned(ctx.caches.ca_maps.apply(event), |map| ctx.caches.beside(map)));
     let ctx = context.clone();
     let ca_events = stream::select(ca_events, changes(ca).map(move |()| ctx.caches.all()));
 
     let (ctx, only_ours) = (context.clone(), Config::default().labels(CLUSTER_LABEL));
     let service_events = calls::watch(scoped::<Service>(&client, scope), only_ours).map(move |event| {
-        let listed = matches!(event, Event::InitDone);
-        let changed = ctx.caches.services.apply(event);
-        let cluster = |service: &Arc<Service>| labelled(&**service).as_ref().map(reference);
-        if listed { ctx.caches.all() } else { changed.iter().filter_map(cluster).collect() }
+        ctx.caches.concerned(ctx.caches.services.apply(event), |service| labelled(service).as_ref().map(reference))
     });
 
     let ctx = context.clone();

@@ -1,5 +1,6 @@
 """Which pods the operator makes, deletes and lets in."""
 
+import pytest
 from api.support.kubelet import Pod
 from api.support.operator import AGENT_IMAGE
 from harness.manifests import CONTAINER, claim, selecting, sharded
@@ -211,11 +212,23 @@ def test_a_pod_that_loses_its_label_is_drained_at_no_charge(create, namespace):
     assert (staying.shards(), leaving.shards()) == ([0, 1], [])
 
 
-def test_a_pod_that_two_clusters_select_belongs_to_the_older_until_that_is_deleted(create):
-    older = create("older", selector=selecting())
+@pytest.mark.parametrize(
+    "selector",
+    [
+        selecting(),
+        {"matchExpressions": [{"key": "app", "operator": "In", "values": ["another", "demo"]}]},
+        {"matchExpressions": [{"key": "app", "operator": "Exists"}]},
+    ],
+    ids=["one value", "several values", "any value"],
+)
+def test_a_pod_that_two_clusters_select_belongs_to_the_older_until_that_is_deleted(
+    create, namespace, selector
+):
+    older = create("older", selector=selector)
     # A ledger takes nobody in its first second, so the two cannot share a creation time. Were
     # they compared by name, "newer" would win.
-    (worker,) = older.form(1)
+    worker = older.worker(Pod.create(namespace, "shared", {"app": "demo"}).start()).join()
+    older.wait_until_settled(1)
     newer = create("newer", selector=selecting())
     newer.wait_for(observedGeneration=1, replicas=0)
     turncoat = newer.worker(worker.pod)

@@ -7,11 +7,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::{
-    ResourceExt,
-    api::DynamicObject,
-    runtime::watcher::{Config, Event},
-};
+use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Config};
 use tokio::time::sleep;
 
 use super::{
@@ -23,7 +19,7 @@ use crate::{
         caches::key,
         calls::{self, call},
         context::Context,
-        index::Index,
+        index::{Change, Index},
         origin::maker_uid,
         watches::{labelled, untyped},
     },
@@ -84,11 +80,9 @@ pub(in crate::kubernetes) async fn watch(context: &Context, namespace: Option<&s
         let mut events = pin!(calls::watch(workloads, Config::default().labels(CLUSTER_LABEL)).take_until(removed));
         let index = Arc::new(Index::new(maker_uid));
         while let Some(event) = events.next().await {
-            let listed = matches!(event, Event::InitDone);
-            let changed = index.apply(event.modify(|workload| workload.metadata.managed_fields = None));
-            changed.iter().filter_map(|it| labelled(&**it)).for_each(|cluster| context.observer.push(&cluster));
-            if listed {
-                set(context, Listing::Listed(index.clone()));
+            match index.apply(event.modify(|workload| workload.metadata.managed_fields = None)) {
+                Change::Listed => set(context, Listing::Listed(index.clone())),
+                change => change.versions().filter_map(labelled).for_each(|cluster| context.observer.push(&cluster)),
             }
         }
     }
