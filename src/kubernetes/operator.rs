@@ -41,8 +41,9 @@ use crate::{
 
 /// Lets the last answers leave, which send the agents to another replica.
 const LINGER: Duration = Duration::from_millis(300);
-/// In an upgrade the next leader may be seconds old. A crowd's agents have all connected to it by then.
-const CROWD_NOTICE: Duration = Duration::from_secs(15);
+/// In an upgrade the next leader may be seconds old. A crowd's agents take up to half of this to dial it, and the rest
+/// is for handshakes that queue. The chart's grace period must be longer.
+const CROWD_NOTICE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {

@@ -1,7 +1,7 @@
 //! One connection that carries all of an agent's calls, without the cost of an HTTP request for each.
 //!
 //! It begins as `GET /stream` under the cluster's path, with an upgrade. From then on each side sends frames: a length of
-//! four bytes, big-endian, and so much JSON. An empty frame only keeps the connection open.
+//! four bytes, big-endian, and so much JSON. An empty frame is a ping, which the operator sends back at once.
 
 use std::borrow::Cow;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// The value of the `Upgrade` header.
 pub const STREAM_PROTOCOL: &str = "elastic-cluster/1";
+pub const PING_FRAME: [u8; 4] = [0; 4];
 
 /// A call of the coordination API.
 #[derive(Serialize, Deserialize)]

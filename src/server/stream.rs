@@ -38,7 +38,7 @@ use super::{
 };
 use crate::{
     http::{frames, parse},
-    protocol::{CallFrame, Code, PodUid, Problem, ReplyFrame, STREAM_PROTOCOL, frame},
+    protocol::{CallFrame, Code, PING_FRAME, PodUid, Problem, ReplyFrame, STREAM_PROTOCOL, frame},
 };
 
 /// How long a connection may be silent. Without a limit, each worker whose node died would leave one behind.
@@ -117,11 +117,9 @@ impl Stream {
         let (mut frames, mut calls) = (frames(reader, FRAME_BYTES), FuturesUnordered::new());
         let mut silence = pin!(sleep(SILENCE));
         loop {
-            tokio::select! {
+            let reply = tokio::select! {
                 biased;
-                Some::<Vec<u8>>(reply) = calls.next() => {
-                    timeout(SILENCE, async { writer.write_all(&reply).await.and(writer.flush().await) }).await??;
-                }
+                Some::<Vec<u8>>(reply) = calls.next() => reply,
                 bytes = frames.next() => {
                     let (Some(bytes), arrived) = (bytes.transpose()?, Instant::now()) else { return Ok(()) };
                     silence.as_mut().reset((arrived + SILENCE).into());
@@ -129,10 +127,13 @@ impl Stream {
                         let mut call: CallFrame<&RawValue> = serde_json::from_slice(&bytes)?;
                         token = call.token.take().map_or(token, Arc::from);
                         calls.push(self.begin(call, token.clone(), arrived));
+                        continue;
                     }
+                    PING_FRAME.into()
                 }
                 () = &mut silence => return Err(io::ErrorKind::TimedOut.into()),
-            }
+            };
+            timeout(SILENCE, async { writer.write_all(&reply).await.and(writer.flush().await) }).await??;
         }
     }
 

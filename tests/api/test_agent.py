@@ -1,5 +1,6 @@
 """The real agent in a pod that the user has made: as a sidecar, and when it loses the operator."""
 
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from http.client import parse_headers
@@ -30,6 +31,13 @@ def operator(install):
 @pytest.fixture
 def pod(tmp_path, cleanup):
     return lambda cluster, name: Pod(cluster, name, tmp_path, cleanup)
+
+
+def connections_to(replica):
+    """The near end of each that is established, as the kernel lists it."""
+    address = socket.inet_aton(replica.address)[::-1].hex().upper()
+    far_end = f"{address}:{replica.operator.port:04X}"
+    return set(re.findall(rf"(\S+) {far_end} 01 ", Path("/proc/net/tcp").read_text()))
 
 
 def test_a_notice_ends_early_once_the_operator_has_stopped_answering(operator, create_for, pod):
@@ -82,14 +90,29 @@ def test_an_agent_in_a_crowd_has_a_connection_to_the_standby_before_it_needs_one
         kubelet.Pod.create(operator.home, replica.name, labels).start(replica.address)
     lease = {"heartbeatTimeoutSeconds": 4}
     cluster = create_for(operator, selector=selecting(), maxWorkers=1_000, tolerance=lease)
-    # As the kernel lists the far end of an established connection.
-    address = socket.inet_aton(standby.address)[::-1].hex().upper()
-    established = f"{address}:{operator.port:04X} 01 "
-    assert established not in Path("/proc/net/tcp").read_text()
+    assert not connections_to(standby)
 
     pod(cluster, "one").agent()
 
-    wait_for(lambda: established in Path("/proc/net/tcp").read_text())
+    wait_for(lambda: connections_to(standby))
+
+
+def test_an_agent_does_not_dial_again_while_the_operator_waits_for_the_api_server(
+    install, create_for, pod, proxy
+):
+    operator = install()
+    leader = operator.start(proxy)
+    cluster = create_for(operator, **SPEC)
+    cluster.form(1)[0].fall_silent()
+    before, write = connections_to(leader), proxy.hold_requests(calls.LEDGER_WRITES)
+
+    pod(cluster, "one").agent()
+
+    dialled = wait_for(lambda: connections_to(leader) - before)
+    wait_for(lambda: write.struck)
+    assert stays(lambda: dialled <= connections_to(leader), True, seconds=12)
+    write.lift()
+    cluster.wait_until_settled(2)
 
 
 def test_work_runs_on_for_many_leases_while_a_new_leader_cannot_take_the_ledger_over(

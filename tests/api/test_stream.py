@@ -56,13 +56,20 @@ def test_a_call_that_is_held_holds_up_no_other(worker):
     with Stream(worker.cluster, worker.token) as stream:
         _, answer = stream.call(*heartbeat(worker))
         stream.send("GET", f"routes?after={answer['revision']}")
-        stream.send_frame(b"")
         held = stream.send(*heartbeat(worker, immediate=False, revision=answer["revision"]))
         prompt = stream.send("GET", "route?key=a")
 
         order = [stream.receive()["id"] for _ in range(3)]
 
     assert order.index(prompt) < order.index(held)
+
+
+def test_a_ping_comes_back_and_the_stream_goes_on(worker):
+    with Stream(worker.cluster, worker.token) as stream:
+        stream.send_frame(b"")
+
+        assert stream.response.fp.read(LENGTH.size) == LENGTH.pack(0)
+        assert stream.call(*heartbeat(worker))[0] == 200
 
 
 def test_only_a_pod_of_the_namespace_can_open_one(worker, namespace):

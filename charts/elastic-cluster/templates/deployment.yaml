@@ -28,8 +28,8 @@ spec:
     spec:
       serviceAccountName: elastic-cluster
       enableServiceLinks: false
-      # The leader of a thousand workers or more goes on for 15 s, while they connect to its successor.
-      terminationGracePeriodSeconds: 30
+      # The leader of a thousand workers or more goes on for 30 s, while they connect to its successor.
+      terminationGracePeriodSeconds: 45
       # The image names its user. Naming one here too would be refused by OpenShift.
       securityContext:
         runAsNonRoot: true

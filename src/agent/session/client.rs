@@ -31,7 +31,7 @@ use super::{
 use crate::protocol::{Answer, Claims, Heartbeat, Problem};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
-/// How long an unused stream to a replica is kept: longer than from one ping to the next.
+/// How long an unused stream to a replica is kept: longer than from one `keep_open` to the next.
 const IDLE: Duration = Duration::from_secs(60);
 const SETTLING: Duration = Duration::from_secs(5);
 
@@ -82,10 +82,14 @@ impl Client {
             !is_dead && stream.idleness() < if replica.is_some() { IDLE } else { CALL_DEADLINE }
         });
         // Whoever has just connected is likely one of thousands, and the handshakes that renew leases come first.
-        if !attempt.ping.is_empty() && self.streams().values().all(|stream| stream.age() > SETTLING) {
+        if !attempt.spare.is_empty() && self.streams().values().all(|stream| stream.age() > SETTLING) {
             // If there is no connection when it is needed, that call reports why.
-            let streams = attempt.ping.iter().flat_map(|replica| self.stream(&Some(replica.clone())));
-            streams.for_each(|stream| stream.ping());
+            let streams = attempt.spare.iter().flat_map(|replica| self.stream(&Some(replica.clone())));
+            streams.for_each(|stream| stream.keep_open());
+        }
+        // A replica that is waiting for the API server must not pass for dead, or it gets a handshake from every worker.
+        if attempt.urgent {
+            self.streams().values().for_each(|stream| stream.ping());
         }
         let (replica, stored) = (&attempt.replica, |IgnoredAny| None);
         match request {
@@ -145,7 +149,7 @@ impl Client {
         let ready = self.stream(replica).and_then(|stream| Ok((stream, bearer_token(&self.connection)?)));
         let (stream, token) = ready.map_err(|error| unreachable(error.as_ref()))?;
         timeout(CALL_DEADLINE, stream.call(route, token, body)).await.unwrap_or_else(|late| {
-            self.streams().retain(|_, it| !Arc::ptr_eq(it, &stream));
+            self.streams().retain(|_, it| !Arc::ptr_eq(it, &stream) || it.silence() < CALL_DEADLINE / 2);
             Err(unreachable(&late))
         })
     }

@@ -16,7 +16,7 @@ const DOWN: Duration = Duration::from_secs(5);
 /// How long a worker in a crowd keeps quiet once its calls get through again.
 const YIELD: Duration = Duration::from_secs(1);
 /// In a crowd, the connections to the other replicas are seen to beside one call in so many.
-const PING_EVERY: u64 = 4;
+const SPARE_EVERY: u64 = 4;
 /// In a crowd, a worker whose calls are forwarded tries the leader again after so many answers.
 const FORWARDED_ANSWERS: u32 = 8;
 /// About what it takes the operator to tell one worker of a new epoch.
@@ -37,7 +37,7 @@ pub struct Attempt {
     /// so long: an operator that is only busy would be buried under new handshakes.
     pub overdue: Option<(Replica, Duration)>,
     /// Replicas to keep a connection to. A crowd's handshakes would outlast its leases if they waited for a takeover.
-    pub ping: Vec<String>,
+    pub spare: Vec<String>,
 }
 
 pub struct Link {
@@ -65,6 +65,8 @@ struct Crowd {
     /// What was left of the lease when the last answer came.
     lease: Duration,
     answered: Instant,
+    /// That answer was late, so the handshakes that renew no lease are put off.
+    late: bool,
 }
 
 impl Link {
@@ -86,7 +88,7 @@ impl Link {
     }
 
     /// The call to make now, if one is due. News does not wait for the call under way, but does wait out a failure.
-    pub fn attempt(&mut self, news: bool, registering: bool, now: Instant) -> Option<Attempt> {
+    pub fn attempt(&mut self, news: bool, leaseless: bool, now: Instant) -> Option<Attempt> {
         let due = now >= self.next;
         let early = news && self.failures == 0 && !self.yielding;
         if !due && !early {
@@ -97,23 +99,24 @@ impl Link {
             self.fail(now);
         }
         let urgent = self.failures > 0;
-        if registering {
-            // Each try is a new handshake. If a crowd's come faster than the operator can answer them, nobody ever joins.
+        if leaseless {
+            // Each try is a new handshake. If a crowd's come faster than the operator can answer them, nobody ever joins,
+            // nor hands in the checkpoints of an ended registration.
             self.next = now + LEASELESS_TIMEOUT * (1 << self.failures.min(2));
         } else if due || !self.waiting {
             self.next = now + if urgent { self.retry_timeout(now) } else { self.poll + self.slack() };
         }
         self.attempts += 1;
         (self.waiting, self.yielding) = (true, false);
-        let pings = self.crowd.is_some() && !urgent && self.attempts.is_multiple_of(PING_EVERY);
-        let ping = self.replicas.iter().skip(self.at_leader.into()).filter(|_| pings).cloned().collect();
-        Some(Attempt { number: self.attempts, sent: now, replica: self.current.clone(), urgent, overdue, ping })
+        let has_time = !urgent && self.crowd.is_some_and(|it| !it.late) && self.attempts.is_multiple_of(SPARE_EVERY);
+        let spare = self.replicas.iter().skip(self.at_leader.into()).filter(|_| has_time).cloned().collect();
+        Some(Attempt { number: self.attempts, sent: now, replica: self.current.clone(), urgent, overdue, spare })
     }
 
     /// A call beside the heartbeats. It goes where they do, and its reply is not handled here.
     pub fn side_attempt(&self, now: Instant) -> Attempt {
         let replica = self.current.clone();
-        Attempt { number: self.attempts, sent: now, replica, urgent: false, overdue: None, ping: Vec::new() }
+        Attempt { number: self.attempts, sent: now, replica, urgent: false, overdue: None, spare: Vec::new() }
     }
 
     pub fn handle_success(&mut self, attempt: &Attempt, answer: Option<&Answer>, now: Instant) {
@@ -127,7 +130,8 @@ impl Link {
         self.failures = 0;
         let Some(answer) = answer else { return };
         let lease = Duration::from_millis(answer.lease_milliseconds).saturating_sub(now - attempt.sent);
-        (self.poll, self.crowd) = (answer.poll(), answer.poll_milliseconds.and(Some(Crowd { lease, answered: now })));
+        let crowd = Crowd { lease, answered: now, late: now > attempt.sent + answer.poll() + OVERDUE };
+        (self.poll, self.crowd) = (answer.poll(), answer.poll_milliseconds.and(Some(crowd)));
         self.yield_to_crowd(attempt, now);
         self.forwarded = if answer.direct { 0 } else { self.forwarded.saturating_add(1) };
         let has_stayed = self.crowd.is_some() && self.forwarded >= FORWARDED_ANSWERS;
@@ -144,7 +148,7 @@ impl Link {
     /// A new leader has extended the lease, which now has so long to run.
     pub fn handle_extension(&mut self, attempt: &Attempt, lease: Duration, now: Instant) {
         self.handle_success(attempt, None, now);
-        self.crowd = self.crowd.and(Some(Crowd { lease, answered: now }));
+        self.crowd = self.crowd.and(Some(Crowd { lease, answered: now, late: true }));
         self.yield_to_crowd(attempt, now);
     }
 
@@ -250,10 +254,12 @@ impl Link {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     #[test]
-    fn unanswered_registrations_come_ever_further_apart_but_a_refused_one_is_repeated_soon() {
+    fn unanswered_calls_without_a_lease_come_ever_further_apart_but_a_refused_one_is_repeated_soon() {
         let began = Instant::now();
         let mut link = Link::new(began);
         let tries = [(); 5].map(|()| link.attempt(false, true, link.deadline()).unwrap());
@@ -261,6 +267,32 @@ mod tests {
 
         link.handle_failure(&tries[4], tries[4].sent);
         assert!(link.deadline() <= tries[4].sent + OVERDUE);
+    }
+
+    #[test]
+    fn a_crowd_dials_the_standby_only_while_answers_come_on_time() {
+        let answer = Answer {
+            revision: Default::default(),
+            lease_milliseconds: 10_000,
+            poll_milliseconds: Some(2_000),
+            assignment: Arc::default(),
+            state: None,
+            degraded: false,
+            replicas: ["leader:8443".into(), "standby:8443".into()].into(),
+            direct: true,
+            self_renewal: None,
+        };
+        let dialled = |latency: Duration| {
+            let mut link = Link::new(Instant::now());
+            let calls = (0..SPARE_EVERY).flat_map(|_| {
+                let attempt = link.attempt(false, false, link.deadline()).unwrap();
+                link.handle_success(&attempt, Some(&answer), attempt.sent + latency);
+                attempt.spare
+            });
+            calls.collect::<Vec<_>>()
+        };
+        assert_eq!(dialled(answer.poll()), ["standby:8443"]);
+        assert_eq!(dialled(answer.poll() + 2 * OVERDUE), [""; 0]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     http::{frames, root_cause},
-    protocol::{CallFrame, Code, Problem, ReplyFrame, STREAM_PROTOCOL, frame},
+    protocol::{CallFrame, Code, PING_FRAME, Problem, ReplyFrame, STREAM_PROTOCOL, frame},
 };
 
 /// Several times the routing table of the largest cluster.
@@ -109,12 +109,17 @@ impl Stream {
         parsed.map_err(|error| unreachable(&error))?
     }
 
-    /// Keeps it from being closed as silent.
+    /// Ends the silence if the operator is there, however long its replies take.
     pub fn ping(&self) {
+        let _ = self.outbox.send(PING_FRAME.into());
+    }
+
+    /// Keeps it from being closed as unused.
+    pub fn keep_open(&self) {
         let mut calls = lock(&self.calls);
         if calls.sent.elapsed() > PING_AFTER {
             calls.sent = Instant::now();
-            let _ = self.outbox.send(vec![0; 4]);
+            self.ping();
         }
     }
 
@@ -161,6 +166,8 @@ async fn carry(
     calls: &Mutex<Calls>,
 ) -> io::Error {
     let (reader, mut writer) = split(connection);
+    // The handshake is a sign of life too.
+    lock(calls).silent_since = None;
     let write = async {
         while let Some(frame) = outgoing.recv().await {
             writer.write_all(&frame).await.and(writer.flush().await)?;
@@ -170,10 +177,14 @@ async fn carry(
     let read = async {
         let mut frames = frames(reader, FRAME_BYTES);
         while let Some(bytes) = frames.next().await {
-            let (reply, mut calls) = (serde_json::from_slice::<ReplyFrame<_>>(&bytes?)?, lock(calls));
-            (calls.silent_since, calls.has_replied) = (None, true);
-            // The caller may have given up.
-            let _ = calls.waiting.remove(&reply.id).map(|caller| caller.send(Ok(reply)));
+            let (bytes, mut calls) = (bytes?, lock(calls));
+            calls.silent_since = None;
+            if !bytes.is_empty() {
+                let reply = serde_json::from_slice::<ReplyFrame<_>>(&bytes)?;
+                calls.has_replied = true;
+                // The caller may have given up.
+                let _ = calls.waiting.remove(&reply.id).map(|caller| caller.send(Ok(reply)));
+            }
         }
         Ok(())
     };

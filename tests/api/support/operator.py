@@ -171,7 +171,7 @@ class Replica:
     def terminate(self):
         self.stopped = True
         self.daemon.process.terminate()
-        assert self.daemon.process.wait(timeout=30) == 0
+        assert self.daemon.process.wait(timeout=45) == 0
 
     def kill(self):
         self.stopped = True
