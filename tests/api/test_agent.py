@@ -112,7 +112,7 @@ def test_an_agent_does_not_dial_again_while_the_operator_waits_for_the_api_serve
     wait_for(lambda: write.struck)
     assert stays(lambda: dialled <= connections_to(leader), True, seconds=12)
     write.lift()
-    cluster.wait_until_settled(2)
+    cluster.wait_for(worldSize=2)
 
 
 def test_work_runs_on_for_many_leases_while_a_new_leader_cannot_take_the_ledger_over(
