@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
 use futures::StreamExt;
@@ -34,7 +34,7 @@ use crate::{engine::Note, server::ClusterKey};
 
 /// By namespace.
 #[derive(Default)]
-pub(super) struct Selections(Mutex<HashMap<String, Namespace>>);
+pub(super) struct Selections(RwLock<HashMap<String, Namespace>>);
 
 #[derive(Default)]
 struct Namespace {
@@ -71,13 +71,13 @@ impl Selections {
             (context.client.clone(), context.observer.clone(), context.lists.clone(), context.caches.clusters.clone());
         let watch = watch(key.clone(), selector.to_string(), pods.clone(), Arc::clone(&refusal), shared);
         let selection = Selection { uid, selector, pods, refusal, _watch: AbortOnDropHandle::new(tokio::spawn(watch)) };
-        self.lock().entry(key.namespace).or_default().insert(seniority(cluster), selection.into());
+        self.write().entry(key.namespace).or_default().insert(seniority(cluster), selection.into());
     }
 
     /// Ends the watches of the clusters whose UIDs `exists` does not know. Returns the clusters that their pods may fall to.
     pub fn retain(&self, exists: impl Fn(&ClusterKey, &Option<String>) -> bool) -> Vec<ClusterKey> {
         let mut heirs = Vec::new();
-        self.lock().retain(|namespace, clusters| {
+        self.write().retain(|namespace, clusters| {
             let key = |(_, name): &Seniority| ClusterKey { namespace: namespace.clone(), name: name.clone() };
             let gone = clusters.all.iter().filter(|(cluster, selection)| !exists(&key(cluster), &selection.uid));
             let gone = Vec::from_iter(gone.map(|(cluster, _)| cluster.clone()));
@@ -92,7 +92,7 @@ impl Selections {
     pub fn pods_of(&self, cluster: &impl Resource) -> Option<Vec<Arc<Pod>>> {
         let (own, namespace) = (self.find(cluster).filter(|it| it.pods.is_listed())?, cluster.namespace()?);
         let (mut pods, seniority) = (own.pods.group(&namespace, &()), seniority(cluster));
-        let all = self.lock();
+        let all = self.read();
         let rivals = all.get(&namespace)?;
         pods.retain(|pod| maker(&**pod).is_none() && own.selects(pod) && !rivals.has_older_claim(pod, &seniority));
         Some(pods)
@@ -104,12 +104,16 @@ impl Selections {
     }
 
     fn find(&self, cluster: &impl Resource) -> Option<Arc<Selection>> {
-        let all = self.lock();
+        let all = self.read();
         all.get(&cluster.namespace()?)?.all.get(&seniority(cluster)).filter(|it| it.uid == cluster.meta().uid).cloned()
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Namespace>> {
-        self.0.lock().expect("a panic ends the process")
+    fn read(&self) -> RwLockReadGuard<'_, HashMap<String, Namespace>> {
+        self.0.read().expect("a panic ends the process")
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, HashMap<String, Namespace>> {
+        self.0.write().expect("a panic ends the process")
     }
 }
 
