@@ -1,7 +1,7 @@
 """The checker that judges every other test can itself fail."""
 
 import pytest
-from e2e.support.history import History
+from e2e.support.history import Gap, History
 
 FIRST_HOLDER = """
 journal 1.0 shard-0 7 demo-0 demo-0-1 a start 0-0
@@ -56,5 +56,5 @@ def test_an_empty_journal_proves_nothing():
 
 def test_a_gap_counts_between_holders_and_at_the_end_of_the_period():
     moved = history("9.0 shard-0 8 demo-1 demo-1-1 b act 1")
-    assert moved.longest_gap(2, 10) == 6
+    assert max(moved.gaps(2, 10)) == Gap(seconds=6, began=3, duty="shard-0")
     assert moved.longest_gap(2, 20) == 11

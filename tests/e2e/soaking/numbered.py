@@ -27,9 +27,10 @@ class Numbered(Workload):
     def figures(self, began: float) -> dict[str, object]:
         history = self.cluster.history()
         runs = history.runs()
+        gap = max(history.gaps(began, time.time()))
         return {
             "starts": len(runs),
             "actions": sum(len(run.actions) for run in runs),
             "acknowledged checkpoints": sum(len(run.stored) for run in runs),
-            "longest gap in a shard's work": f"{history.longest_gap(began, time.time()):.1f} s",
+            "longest gap": f"{gap.seconds:.1f} s in {gap.duty}, from {gap.began - began:.0f} s",
         }

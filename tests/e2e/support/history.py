@@ -20,6 +20,14 @@ class Checkpoint(NamedTuple):
         return cls(*map(int, text.split("-")))
 
 
+class Gap(NamedTuple):
+    """A time in which a duty saw no action."""
+
+    seconds: float
+    began: float
+    duty: str
+
+
 @dataclass
 class Run:
     """One process's time on one duty: a shard, a rank or the coordinator role."""
@@ -85,13 +93,14 @@ class History:
         """The latest run of each duty."""
         return {duty: runs[-1] for duty, runs in self.by_duty().items()}
 
-    def longest_gap(self, start: float, end: float) -> float:
-        """The longest time within a period for which some duty saw no action."""
-        gaps = []
-        for runs in self.by_duty().values():
+    def gaps(self, start: float, end: float) -> Iterator[Gap]:
+        for duty, runs in self.by_duty().items():
             times = sorted(time for run in runs for time in run.actions if start < time < end)
-            gaps += (later - earlier for earlier, later in pairwise([start, *times, end]))
-        return max(gaps)
+            for earlier, later in pairwise([start, *times, end]):
+                yield Gap(later - earlier, earlier, duty)
+
+    def longest_gap(self, start: float, end: float) -> float:
+        return max(self.gaps(start, end)).seconds
 
     def violations(self) -> list[str]:
         if not self._runs:
