@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, io, ops::RangeInclusive};
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::protocol::ShardRef;
 
@@ -53,15 +53,28 @@ pub fn split_time(line: &[u8]) -> Option<(Timestamp, &[u8])> {
 }
 
 impl Label {
-    /// A JSON object gets a field, unless it has one of that name or is too long to tell.
+    /// The names of its field in a JSON object. The second is for an object that means something else by the first.
+    pub fn field_names(&self) -> [&'static str; 2] {
+        match self {
+            Self::Rank(_) => ["rank", "ec_rank"],
+            Self::Shard(_) => ["shard", "ec_shard"],
+        }
+    }
+
+    pub fn field_value(&self) -> Value {
+        match self {
+            Self::Rank(rank) => json!(rank),
+            Self::Shard(shard) => json!(shard),
+        }
+    }
+
+    /// A JSON object gets a field, unless it has the label already or is too long to tell.
     pub fn mark(&self, line: Vec<u8>) -> Vec<u8> {
-        let (name, value) = match self {
-            Self::Rank(rank) => ("rank", json!(rank)),
-            Self::Shard(shard) => ("shard", json!(shard)),
-        };
+        let ([usual, other], value) = (self.field_names(), self.field_value());
         match fields(&line) {
-            Some(fields) if fields.contains_key(name) => line,
+            Some(fields) if fields.contains_key(other) || self.in_fields(&fields).as_ref() == Some(self) => line,
             Some(fields) => {
+                let name = if fields.contains_key(usual) { other } else { usual };
                 let comma = if fields.is_empty() { "" } else { "," };
                 [format!("{{\"{name}\":{value}{comma}").as_bytes(), &line[1..]].concat()
             }
@@ -72,14 +85,22 @@ impl Label {
 
     /// The label of this one's kind that a line has. A line of the agent's own has that which it begins by naming.
     pub fn of_same_kind(&self, line: &[u8]) -> Option<Self> {
-        let kind = if matches!(self, Self::Rank(_)) { "rank" } else { "shard" };
+        let [kind, _] = self.field_names();
         let line = line.strip_prefix(b"\r").unwrap_or(line);
         let text = String::from_utf8_lossy(line);
         let value = match (fields(line), text.strip_prefix('[')) {
-            (Some(fields), _) => fields.get(kind)?.get().trim_matches('"'),
+            (Some(fields), _) => return self.in_fields(&fields),
             (None, Some(labelled)) => labelled.strip_prefix(kind)?.strip_prefix(' ')?.split_once("] ")?.0,
             (None, None) => from_agent(&text)?.1.strip_prefix(kind)?.strip_prefix(' ')?.split([' ', ':']).next()?,
         };
+        self.with_value(value)
+    }
+
+    fn in_fields(&self, fields: &HashMap<String, &RawValue>) -> Option<Self> {
+        self.with_value(self.field_names().iter().rev().find_map(|name| fields.get(*name))?.get().trim_matches('"'))
+    }
+
+    fn with_value(&self, value: &str) -> Option<Self> {
         match self {
             Self::Rank(_) => value.parse().ok().map(Self::Rank),
             Self::Shard(_) => Some(Self::Shard(value.into())),
@@ -152,6 +173,18 @@ mod tests {
             }
         }
         assert_eq!(Label::Rank(1).of_same_kind(b"[shard 1] rank 1"), None);
+    }
+
+    #[test]
+    fn an_objects_own_field_is_kept_and_is_the_label_only_if_it_agrees() {
+        let label = Label::Shard("acme".into());
+        for (line, marked) in [
+            (r#"{"shard":"acme"}"#, r#"{"shard":"acme"}"#),
+            (r#"{"shard":"db-3"}"#, r#"{"ec_shard":"acme","shard":"db-3"}"#),
+        ] {
+            assert_eq!(label.mark(line.into()), marked.as_bytes());
+            assert_eq!(label.of_same_kind(marked.as_bytes()).as_ref(), Some(&label));
+        }
     }
 
     #[test]

@@ -99,10 +99,20 @@ def test_a_named_shard_is_found_by_its_number_too_and_raw_output_by_its_pod(star
         wait_to_read(ec, f"logs demo --shard {shard}", [f"hello from globex1 on {worker}"])
 
 
-def test_a_named_shards_lines_may_have_its_number(start, ec):
-    start(with_shards(names=["acme", "globex"]), 'echo "{\\"shard\\":$EC_SHARD}"; idle').settled(1)
+@pytest.mark.parametrize(
+    ("output", "value", "shown"),
+    [
+        ({"output": "Raw"}, "$EC_SHARD", '{"shard":1}'),
+        ({}, "0", '{"ec_shard":"globex","shard":0}'),
+    ],
+    ids=["its number", "something else"],
+)
+def test_a_named_shards_lines_may_have_a_field_of_their_own(start, ec, output, value, shown):
+    cluster = with_shards(names=["acme", "globex"])
+    cluster["spec"]["process"] |= output
+    start(cluster, f'echo "{{\\"shard\\":{value}}}"; idle').settled(1)
 
-    wait_to_read(ec, "logs demo --shard globex", ['{"shard":1}'], "{.*")
+    wait_to_read(ec, "logs demo --shard globex", [shown], "{.*")
 
 
 def test_the_work_goes_on_when_the_logs_are_deleted(start, ec):

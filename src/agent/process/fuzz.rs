@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::output::Lines;
 use crate::logs::{LINE_BYTES, Label, NOTICES, Notice, split_time};
@@ -65,19 +65,18 @@ fn relay(reads: &[Vec<u8>], label: &Label) -> Vec<u8> {
 }
 
 fn check_line(line: &[u8], shown: &[u8], label: &Label, redraws: bool) {
-    let (name, value) = match label {
-        Label::Rank(rank) => ("rank", json!(rank)),
-        Label::Shard(shard) => ("shard", json!(shard)),
-    };
+    let ([usual, other], value) = (label.field_names(), label.field_value());
     let object = |it: &[u8]| serde_json::from_slice::<Map<String, Value>>(it).ok().filter(|_| it.starts_with(b"{"));
     let said = format_args!("{} became {}", line.escape_ascii(), shown.escape_ascii());
     if shown == line {
-        let is_json = line.starts_with(b"{") && (redraws || line.len() >= LINE_BYTES || has_field(line, name));
+        let has_label = has_field(line, other) || label.of_same_kind(line).as_ref() == Some(label);
+        let is_json = line.starts_with(b"{") && (redraws || line.len() >= LINE_BYTES || has_label);
         return assert!(is_json || line == b"\r" || (redraws && line == b"\n"), "no label: {said}");
     }
     if shown.strip_prefix(format!("[{label}] ").as_bytes()) == Some(line) {
         assert!(redraws || object(line).is_none(), "no longer JSON: {said}");
     } else {
+        let name = if shown.starts_with(format!("{{\"{other}\"").as_bytes()) { other } else { usual };
         let rest = shown.strip_prefix(format!("{{\"{name}\":{value}").as_bytes());
         assert_eq!(rest.map(|it| it.strip_prefix(b",").unwrap_or(it)), line.strip_prefix(b"{"), "altered: {said}");
         if let Some(mut fields) = object(line) {

@@ -85,7 +85,7 @@ mod tests {
         let cases = [
             ("one\n\ntwo\n", "[rank 3] one\n[rank 3] \n[rank 3] two\n"),
             ("dos\r\nnext\r\n", "[rank 3] dos\r\n[rank 3] next\r\n"),
-            ("{\"a\": 1}\n{}\n{\"rank\":9}\n", "{\"rank\":3,\"a\": 1}\n{\"rank\":3}\n{\"rank\":9}\n"),
+            ("{\"a\": 1}\n{}\n{\"rank\":9}\n", "{\"rank\":3,\"a\": 1}\n{\"rank\":3}\n{\"ec_rank\":3,\"rank\":9}\n"),
             ("{not json}\n[1]\n", "[rank 3] {not json}\n[rank 3] [1]\n"),
             ("\r10%\r20%", "\r[rank 3] 10%\r[rank 3] 20%"),
             ("\r100%\ndone\nunfinished", "\r[rank 3] 100%\n[rank 3] done\n"),

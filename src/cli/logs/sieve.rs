@@ -16,19 +16,21 @@ pub(super) struct Sieve {
     run: i32,
     /// Whether the pod runs it. A log that has been rotated may not say, nor does that of an older agent.
     is_here: Option<bool>,
+    /// The ranks that the pod is known to run. A field that names another, such as a local rank, is no label.
+    ranks: Option<Work>,
     /// The lines since that is not known.
     doubtful: Vec<Line>,
 }
 
 impl Sieve {
     pub fn new(wanted: Vec<Label>) -> Self {
-        Self { wanted, run: 0, is_here: None, doubtful: Vec::new() }
+        Self { wanted, run: 0, is_here: None, ranks: None, doubtful: Vec::new() }
     }
 
     pub fn feed(&mut self, line: Line, shown: &mut Vec<Line>) {
         // An agent that is killed tells of no end.
         if std::mem::replace(&mut self.run, line.run) != line.run {
-            (self.is_here, self.doubtful) = Default::default();
+            (self.is_here, self.ranks, self.doubtful) = Default::default();
         }
         if let Some(Notice { begins, work }) = Notice::read(&line.text) {
             let is_wanted = self.wanted.iter().any(|it| work.includes(it));
@@ -41,10 +43,17 @@ impl Sieve {
                 Work::Shard(_) => return,
             };
             shown.extend(self.doubtful.drain(..).filter(|_| was_here));
-            self.is_here = is_here;
+            (self.is_here, self.ranks) = (is_here, Some(work).filter(|it| begins && matches!(it, Work::Ranks(_))));
             return shown.extend(is_wanted.then_some(line));
         }
-        match self.wanted[0].of_same_kind(&line.text).map(|label| self.wanted.contains(&label)).or(self.is_here) {
+        let may_be_here =
+            |label: &Label| !line.text.starts_with(b"{") || self.ranks.iter().all(|it| it.includes(label));
+        match self.wanted[0]
+            .of_same_kind(&line.text)
+            .filter(may_be_here)
+            .map(|label| self.wanted.contains(&label))
+            .or(self.is_here)
+        {
             Some(is_wanted) => shown.extend(is_wanted.then_some(line)),
             None => self.doubtful.push(line),
         }
@@ -82,6 +91,12 @@ mod tests {
         let log = [&log[..], &["!ranks 1-2 begin here", "[rank 2] two", "[rank 1] one", "both"]].concat();
         assert_eq!(sift(Label::Rank(1), false, &log), ["rotated", "early", "[rank 1] one", "both"]);
         assert_eq!(sift(Label::Rank(0), true, &log), ["zero", "early"]);
+    }
+
+    #[test]
+    fn a_field_that_names_a_rank_of_another_pod_is_no_label() {
+        let log = ["!rank 1 begins here", r#"{"rank":0}"#];
+        assert_eq!([0, 1].map(|rank| sift(Label::Rank(rank), false, &log).len()), [0, 1]);
     }
 
     #[test]
