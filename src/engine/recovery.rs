@@ -25,6 +25,8 @@ pub struct Loaded {
     pub generation: Option<u64>,
     /// The resource has had another ledger before.
     pub replaces_lost: bool,
+    /// The record is that of `local`'s last run, so the spec differs from what it saw by an edit, and not by a restore.
+    pub is_rerun: bool,
     /// They count only if there is no record.
     pub predecessors: Vec<Predecessor>,
     /// The time of day.
@@ -67,6 +69,11 @@ impl Record {
     pub fn is_copy_in(&self, uid: &str) -> bool {
         split(&self.home).1 != uid
     }
+
+    /// For a restored copy. A `Reset` that it finds in the spec was not meant for it, and may be what it is to undo.
+    pub fn disarm_reset(&mut self) {
+        self.ledger.reset_is_stale = true;
+    }
 }
 
 impl Loaded {
@@ -75,7 +82,13 @@ impl Loaded {
         let created = u64::try_from(self.created.as_second()).unwrap_or(0);
         let seed = Mutant::TokensFromZero.zeroes(created * 1_000_000 + self.generation.unwrap_or(0));
         let in_place = |record: Record, event| (record.revision.0, record.ledger, event);
-        let restored = |copy: Record, event| (copy.revision.0.max(seed), copy.ledger.restored(), Some(event));
+        let is_rerun = self.is_rerun;
+        let restored = |mut copy: Record, event| {
+            if !is_rerun {
+                copy.disarm_reset();
+            }
+            (copy.revision.0.max(seed), copy.ledger.restored(), Some(event))
+        };
 
         let (last, ledger, event) = match (self.record.take(), self.take_predecessor()) {
             (Some(mut record), _) if record.home == self.home => match self.writes_since(&record) {

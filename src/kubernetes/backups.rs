@@ -31,7 +31,7 @@ impl Remote {
         let ledger = serde_json::from_value(json!(ElasticClusterLedger::new(name, backup.ledger)))?;
         let resource = serde_json::from_value(backup.resource)?;
 
-        // Nothing is deleted until the API server has said that it would take both.
+        // Nothing is deleted until the API server has said that it would take both, and let go of what is there.
         let (dry_run, mut existing) = (PostParams { dry_run: true, ..PostParams::default() }, Vec::new());
         for (api, object) in [(&clusters, &resource), (&ledgers, &ledger)] {
             match call(api.create(&dry_run, object)).await {
@@ -43,6 +43,9 @@ impl Remote {
             overwrite || existing.is_empty(),
             "{namespace} has a cluster or a ledger named {name}; see --overwrite"
         );
+        for api in &existing {
+            call(api.delete(name, &DeleteParams::default().dry_run())).await.map_err(|error| self.explain(error))?;
+        }
         // The resource goes first, or the operator would make its ledger again.
         for api in existing {
             delete(api, name).await?;

@@ -208,6 +208,7 @@ impl Store for LedgerStore {
         let home = format!("{}/{}", self.owner.uid, ledger.uid().unwrap_or_default());
         self.check_sole_operator(record.as_ref().and_then(|record| record.operator_lease(&home))).await?;
         let loaded = Loaded {
+            is_rerun: false,
             record,
             home,
             created: ledger.creation_timestamp().context("it has no creationTimestamp")?.0,

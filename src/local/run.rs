@@ -38,7 +38,7 @@ use crate::{
     overview::{DatedEvent, EVENTS, Overview},
     page::LastOverview,
     protocol::Event,
-    resource::{CheckpointAnnotation, ClusterStatus, ElasticCluster},
+    resource::{Change, CheckpointAnnotation, ClusterStatus, ElasticCluster},
     server::{self, Backlog, Cluster, ClusterKey, Cursor, Registry},
     signals::Shutdown,
 };
@@ -150,7 +150,7 @@ pub async fn run(options: Options) -> Result<i32> {
             () = local.console.relay() => {}
             () = local.node.changed() => {}
             _ = progress.changed() => {}
-            Some(query) = endpoint.queries.recv() => local.answer(query, &cluster),
+            Some(query) = endpoint.queries.recv() => local.answer(query, &cluster, &state),
             _ = edits.tick() => {
                 local.show_status();
                 local.follow_edits(&state);
@@ -175,8 +175,11 @@ impl Local {
     }
 
     /// The loop makes a pass before it answers again, so status is never behind a change.
-    fn answer(&mut self, (change, asker): Query, cluster: &Cluster) {
-        change.into_iter().for_each(|change| change.apply(&mut self.manifest.cluster));
+    fn answer(&mut self, (change, asker): Query, cluster: &Cluster, state: &StateDir) {
+        change.iter().for_each(|change| change.apply(&mut self.manifest.cluster));
+        if matches!(change, Some(Change::Suspend(_))) {
+            self.keep_resource(state);
+        }
         // The asker may have given up.
         let _ = asker.send(self.overview(cluster));
     }
@@ -239,14 +242,18 @@ impl Local {
 
     fn follow_edits(&mut self, state: &StateDir) {
         match self.manifest.reload() {
-            Ok(true) => match replace(&state.resource(), &self.manifest.cluster) {
-                Ok(()) => self.console.say("the edit is applied"),
-                Err(error) => {
-                    self.console.say(format_args!("the edit is applied, but no backup will have it: {error:#}"))
-                }
-            },
+            Ok(true) => {
+                self.keep_resource(state);
+                self.console.say("the edit is applied");
+            }
             Ok(false) => {}
             Err(refusal) => self.console.say(refusal),
+        }
+    }
+
+    fn keep_resource(&mut self, state: &StateDir) {
+        if let Err(error) = replace(&state.resource(), &self.manifest.cluster) {
+            self.console.say(format_args!("no backup will have this change: {error:#}"));
         }
     }
 

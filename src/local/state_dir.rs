@@ -16,7 +16,7 @@ use crate::{
     engine::Record,
     logs::{Lines, Source},
     protocol::{Checkpoint, ShardRef},
-    resource::{Backup, LedgerSpec},
+    resource::{Backup, LedgerSpec, Validator},
 };
 
 pub struct StateDir {
@@ -95,10 +95,13 @@ impl StateDir {
 
     /// Returns the path of the manifest.
     pub fn restore(&self, backup: &Backup, overwrite: bool) -> Result<PathBuf> {
+        Validator::default().check(backup.resource.clone(), None).context("the backup's resource")?;
+        let mut record = backup.ledger.record()?;
+        record.iter_mut().for_each(Record::disarm_reset);
         let (_lock, ledger) = (self.lock()?, self.ledger());
         ensure!(overwrite || !ledger.try_exists()?, "{} exists; see --overwrite", ledger.display());
         replace(&self.resource(), &backup.resource)?;
-        replace(&ledger, &backup.ledger).map(|()| self.resource())
+        replace(&ledger, &LedgerSpec::new(record.as_ref())).map(|()| self.resource())
     }
 
     fn file(&self, extension: &str) -> PathBuf {

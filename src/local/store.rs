@@ -38,7 +38,7 @@ impl Store for FileStore {
     async fn open(&mut self, _: &Notify) -> Result<Loaded, OpenError> {
         let (home, time) = (Uuid::new_v4().to_string(), Timestamp::now());
         let writer = Uuid::new_v4().simple().to_string();
-        Ok(Loaded { record: self.read()?, home, created: time, time, writer, ..Loaded::default() })
+        Ok(Loaded { record: self.read()?, home, created: time, time, writer, is_rerun: true, ..Loaded::default() })
     }
 
     async fn write(&mut self, ledger: &LedgerSpec) -> Result<(), WriteError> {

@@ -43,7 +43,7 @@ impl Backup {
         Ok(Self { kind: KIND.into(), version: VERSION, time: Timestamp::now(), resource, ledger })
     }
 
-    /// Checks all of it, so that nothing is overwritten with a backup that is of no use.
+    /// Checks all but the rules of the spec, which are for the API server or `local` to apply.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let documents = Self::LIMIT.documents(bytes)?;
         let [document] = &documents[..] else { bail!("it has {} documents, and a backup is one", documents.len()) };

@@ -9,7 +9,7 @@ from api.support.people import administrator, person
 from api.support.worker import encoded
 from commands import Shell, table
 from harness.manifests import sharded
-from waiting import wait_to_match
+from waiting import wait_for, wait_to_match
 
 
 @pytest.fixture
@@ -50,11 +50,13 @@ def test_a_cluster_is_overwritten_only_on_request_and_by_what_can_replace_it(
     invalid["resource"]["spec"]["minWorkers"] = 7
     (tmp_path / "invalid.json").write_text(json.dumps(invalid))
     without_ledgers = person(namespace, tmp_path, "get", "create", "delete")
+    creator = person(namespace, tmp_path, "get", "create", "delete", on_ledgers=["get", "create"])
 
     assert ec.refusal("restore backup.json").endswith("see --overwrite")
     assert "minWorkers" in ec.refusal("restore invalid.json --overwrite")
     for line in ("restore backup.json --overwrite", "backup demo"):
         assert "elasticclusterledgers" in without_ledgers.refusal(line)
+    wait_for(lambda: "cannot delete" in creator.refusal("restore backup.json --overwrite"))
     assert backed_up.get()["metadata"]["uid"] == uid
     wait_for_checkpoint(backed_up, b"later")
 

@@ -1,7 +1,5 @@
 """The command `checkpoint`, on Kubernetes."""
 
-import json
-
 import pytest
 from api.support.people import administrator, person
 from harness.manifests import sharded
@@ -37,20 +35,7 @@ def test_it_is_set_through_the_ledger_and_the_holder_saves_in_vain(worker, names
 
 
 def test_the_right_to_edit_the_resource_is_not_enough(worker, namespace, tmp_path):
-    editor = person(namespace, tmp_path, "get", "patch")
-    rule = {
-        "apiGroups": ["elasticcluster.dev"],
-        "resources": ["elasticclusterledgers"],
-        "verbs": ["get"],
-    }
-    namespace.kubectl(
-        "patch",
-        "role",
-        "may-get-patch",
-        "--type=json",
-        "-p",
-        json.dumps([{"op": "add", "path": "/rules/-", "value": rule}]),
-    )
+    editor = person(namespace, tmp_path, "get", "patch", on_ledgers=["get"])
     wait_for(lambda: "SHARD" in editor.start("shards demo").communicate()[0])
 
     assert 'cannot patch resource "elasticclusterledgers"' in editor.refusal(

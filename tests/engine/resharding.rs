@@ -125,6 +125,18 @@ fn a_count_under_which_the_checkpoints_would_not_fit_stops_nothing() {
 }
 
 #[test]
+fn a_ledger_that_is_restored_under_a_standing_reset_keeps_its_checkpoints() {
+    let mut world = with_checkpoints();
+    let backup = world.api.ledger.clone().unwrap();
+    reshard(&mut world, 3, Some("Reset"));
+    let began = world.now;
+    world.restore_ledger(&backup);
+    world.run_for(200.0);
+    assert!(refusal(&world).contains("set it again"));
+    assert_eq!(starts_since(&world, began).values().flatten().count(), 4);
+}
+
+#[test]
 fn reset_discards_every_checkpoint_and_counts_only_once() {
     let mut world = with_checkpoints();
     assert_eq!(reshard(&mut world, 3, Some("Reset")), [(0, None), (1, None), (2, None)].into());

@@ -77,12 +77,15 @@ class Namespace:
     def evict(self, pod):
         self.try_evict(pod).ok()
 
-    def account(self, name, *verbs):
-        """Makes a service account that may do this to ElasticClusters, and nothing else."""
+    def account(self, name, *verbs, on_ledgers=()):
+        """Makes a service account that may do this to ElasticClusters and ledgers, and no more."""
         named = {"metadata": {"name": name}}
         self.create("serviceaccounts", named)
         if verbs:
-            self.create("roles", named | {"rules": [RESOURCE | {"verbs": verbs}]})
+            rules = [RESOURCE | {"verbs": verbs}]
+            if on_ledgers:
+                rules += [RESOURCE | {"resources": ["elasticclusterledgers"], "verbs": on_ledgers}]
+            self.create("roles", named | {"rules": rules})
             subjects = [{"kind": "ServiceAccount", "name": name, "namespace": self.name}]
             role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
             self.create("rolebindings", named | {"subjects": subjects, "roleRef": role})

@@ -1,11 +1,13 @@
 """`backup`, `restore` and `list`, against `local`."""
 
+import base64
 import json
 from pathlib import Path
 
 import pytest
+import zstandard
 from commands import Shell, table
-from local.harness import per_shard
+from local.harness import per_shard, with_shards
 
 WORK = """note start "from=$(cat "$EC_CHECKPOINT_FILE")"
 trap 'printf saved >"$EC_CHECKPOINT_FILE"; exit' TERM
@@ -17,6 +19,14 @@ SAMPLE = Path(__file__).parent / "backup-1.json"
 @pytest.fixture
 def ec(tmp_path):
     return Shell(tmp_path, ("--local",))
+
+
+def content(backup):
+    """All but what a restore adds to the ledger, and the time."""
+    backup = json.loads(backup)
+    record = json.loads(zstandard.decompress(base64.b64decode(backup["ledger"].pop("payload"))))
+    record["ledger"].pop("resetIsStale", None)
+    return backup | {"time": None, "record": record}
 
 
 def test_a_backup_of_a_run_that_has_ended_starts_from_its_checkpoints(start, ec, tmp_path):
@@ -42,9 +52,34 @@ def test_the_stored_sample_is_restored_whole_and_only_once_unless_told(ec, tmp_p
 
     assert ec.refusal(f"restore {SAMPLE}").endswith("exists; see --overwrite")
     ec(f"restore {SAMPLE} --overwrite")
-    assert json.loads(ec("backup demo")) | {"time": 0} == json.loads(SAMPLE.read_text()) | {
-        "time": 0
-    }
+    assert content(ec("backup demo")) == content(SAMPLE.read_text())
+
+
+def test_a_reset_that_is_left_in_the_manifest_does_not_discard_a_restore(start, ec):
+    ec(f"restore {SAMPLE}")
+
+    run = start(with_shards(count=4, resharding="Reset"), WORK)
+
+    assert {vars(it)["from"] for it in run.wait_for_notes("start", 2)} == {"saved"}
+    run.wait_for_output("remove it and set it again")
+
+
+def test_a_reset_that_is_set_between_two_runs_is_carried_out(start):
+    run = start(per_shard(), WORK)
+    run.wait_for_notes("ready")
+    assert run.stop() == 0
+
+    again = start(with_shards(count=2, resharding="Reset"), WORK)
+
+    assert [vars(it)["from"] for it in again.wait_for_notes("start", 3)[1:]] == ["", ""]
+
+
+def test_the_backup_of_a_suspended_cluster_is_suspended(start, ec):
+    start(per_shard(), WORK).wait_for_notes("ready")
+
+    ec("suspend demo")
+
+    assert json.loads(ec("backup demo"))["resource"]["spec"]["suspend"] is True
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -53,7 +88,7 @@ def test_a_backup_that_a_windows_shell_has_saved_is_the_same(ec, tmp_path, encod
 
     ec("restore saved")
 
-    assert json.loads(ec("backup demo"))["ledger"] == json.loads(SAMPLE.read_text())["ledger"]
+    assert content(ec("backup demo")) == content(SAMPLE.read_text())
 
 
 @pytest.mark.parametrize(
@@ -64,6 +99,8 @@ def test_a_backup_that_a_windows_shell_has_saved_is_the_same(ec, tmp_path, encod
         ('"ElasticCluster"', '"Job"', "resource is not an ElasticCluster"),
         ('"name": "demo"', '"name": "../demo"', "resource.metadata.name"),
         ('"maxWorkers": 4', '"maxWorkers": "x"', "maxWorkers"),
+        ('"maxWorkers": 4', '"maxWorkers": 0', "spec.maxWorkers"),
+        ('"replicas"', '"replica"', "replica"),
         ('"payload": "', '"payload": "AAAA', "the ledger is damaged"),
         ('"formatVersion": 3', '"formatVersion": 99', "format 99"),
     ],

@@ -96,7 +96,7 @@ pub(super) struct Ledger {
     /// What is kept of the names that have been removed, the oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removed: RemovedTable,
-    /// The spec said `Reset` at the present count already, so that is no request to discard anything.
+    /// The spec said `Reset` at the present count already, or before a restore, so that is no request to discard anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset_is_stale: bool,
     #[serde(default, skip_serializing_if = "is_default", with = "As::<Option<form::Sharding>>")]

@@ -56,9 +56,9 @@ impl Resharder {
                 Some(format!("Split would replace the checkpoint that is kept for the removed shard {removed}"))
             }
             Resharding::Split => misfit(checkpoints(table), to),
-            Resharding::Reset if self.reset_is_stale => {
-                Some("Reset was set before this count. To discard every checkpoint, remove it and set it again".into())
-            }
+            Resharding::Reset if self.reset_is_stale => Some(
+                "Reset was set for an earlier change. To discard every checkpoint, remove it and set it again".into(),
+            ),
             Resharding::Reset => None,
         };
         fault.map_or(Ok(how), |fault| Err(refusal(fault)))

@@ -279,7 +279,7 @@ impl World {
             let Ledger { uid, created, record, .. } = cluster.known.insert(ledger).clone();
             let home = format!("{}/{uid}", cluster.resource);
             let (record, predecessors) = (record.as_deref().cloned(), predecessor.into_iter().collect());
-            Loaded { record, home, created, generation: None, replaces_lost, predecessors, time, writer }
+            Loaded { record, home, created, replaces_lost, predecessors, time, writer, ..Loaded::default() }
         });
         cluster.host.handle_opened(loaded.ok_or_else(|| anyhow!("no answer").into()), now);
         self.log(|| format!("replica {replica} opens the ledger"));
