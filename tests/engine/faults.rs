@@ -35,6 +35,7 @@ const FAULTS: &[Fault] = &[
     roll_out_into_a_full_cluster,
     shift_the_load,
     give_a_directive,
+    World::replace_a_checkpoint,
     change_the_timeout,
     delete_the_lease,
     lose_the_ledger,

@@ -156,11 +156,6 @@ impl World {
         id
     }
 
-    /// Sets the annotation on the ledger.
-    pub fn request_checkpoint(&mut self, request: CheckpointRequest) {
-        self.change(|watched| watched.checkpoint = Some(request));
-    }
-
     pub(super) fn apply_spec(&mut self) {
         let settings = self.settings();
         self.availability.note_settings(&settings);

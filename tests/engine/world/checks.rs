@@ -62,6 +62,11 @@ impl Checks {
         self.granted.extend(inherited);
     }
 
+    /// Whether the ledger discarded its checkpoints after a revision, and before or with a grant.
+    pub fn is_discarded(&self, ledger: u64, after: u64, token: Token) -> bool {
+        self.discarded.iter().any(|(of, at)| *of == ledger && after < at.0 && at.0 <= token.0)
+    }
+
     pub fn acknowledge(&mut self, source: Source, shard: ShardId, token: Token, checkpoint: u64) {
         let newest = self.acknowledged.entry((source.ledger, self.identity(shard, token))).or_default();
         *newest = (checkpoint, token).max(*newest);
@@ -84,7 +89,8 @@ impl World {
             let removed = ledger.record.iter().flat_map(|record| record.removed_shards());
             shards.filter(|it| it.checkpoint_bytes.is_some()).map(|it| identity(&it)).chain(removed).collect()
         };
-        if !checkpoints(before).is_subset(&checkpoints(ledger)) {
+        let replaced = self.replacements.note_write(ledger.lineage, ledger.record.as_ref().unwrap());
+        if checkpoints(before).difference(&checkpoints(ledger)).any(|it| Some(it) != replaced.as_ref()) {
             assert!(self.checks.discards_due > 0, "P3: revision {revision} discards a checkpoint unasked");
             self.checks.discards_due -= 1;
             self.checks.discarded.insert((ledger.lineage, revision));
@@ -96,12 +102,12 @@ impl World {
         }
         if let Some((earlier, later)) = before.record.as_ref().zip(ledger.record.as_ref()) {
             self.check_versions(ledger.lineage, earlier, later);
-            self.check_shards(ledger.lineage, earlier, later);
+            self.check_shards(ledger.lineage, earlier, later, replaced);
         }
     }
 
     /// A name keeps its number. A shard is done only if it has succeeded, and then for good.
-    fn check_shards(&mut self, ledger: u64, before: &Record, after: &Record) {
+    fn check_shards(&mut self, ledger: u64, before: &Record, after: &Record, replaced: Option<ShardRef>) {
         let (earlier, later) = (before.shards(), after.shards());
         let is_resharded = earlier.len() != later.len() && later.iter().all(|it| it.name.is_none());
         for shard in &later {
@@ -115,8 +121,7 @@ impl World {
                 "P4: {who} has a new number"
             );
             if old.state == ShardState::Succeeded {
-                let was_asked =
-                    self.checks.discards_due > 0 || before.checkpoint_receipt() != after.checkpoint_receipt();
+                let was_asked = self.checks.discards_due > 0 || replaced.as_ref() == Some(&who);
                 assert!(is_done || was_asked, "P8: {who} was done, and is {:?}", shard.state);
             } else if is_done {
                 let has_succeeded =
@@ -200,16 +205,16 @@ impl World {
         let (found, who) = (checkpoint.map_or(0, number), self.checks.identity(shard, token));
         let author = self.saves.authors.get(&found).filter(|_| matches!(who, ShardRef::Name(_)));
         assert!(author.is_none_or(|it| *it == who), "P8: {who} starts from the checkpoint of {author:?}");
-        // A version brings the checkpoint of its own moment.
-        if self.check_directory(self.runs[run].pod, source, (shard, token), found) && !self.calm {
+        self.check_replacement(source.ledger, &who, token, found);
+        let replaced = self.replacements.last(source.ledger, &who, token);
+        // A version brings the checkpoint of its own moment, unless a person has set another.
+        let paired = Some(found).filter(|found| replaced.is_none_or(|(_, set)| set != *found));
+        if self.check_directory(self.runs[run].pod, source, (shard, token), paired) && !self.calm {
             return;
         }
         let Some((newest, under)) = self.checks.acknowledged.get(&(source.ledger, who)) else { return };
-        let discarded = self
-            .checks
-            .discarded
-            .iter()
-            .any(|(ledger, at)| *ledger == source.ledger && under.0 < at.0 && at.0 <= token.0);
+        let discarded =
+            self.checks.is_discarded(source.ledger, under.0, token) || replaced.is_some_and(|(at, _)| under.0 < at.0);
         assert!(
             found >= *newest || token < *under || discarded,
             "P8: {duty} starts from {found}, though {newest} had to be kept"

@@ -15,6 +15,7 @@ mod leader;
 mod network;
 mod permits;
 mod processes;
+mod replacements;
 mod replica;
 mod saves;
 mod shard_disks;
@@ -31,8 +32,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use self::{
-    api::Api, availability::Availability, checks::Checks, clock::Clock, kubelet::Machine, replica::Replica,
-    saves::Saves,
+    api::Api, availability::Availability, checks::Checks, clock::Clock, kubelet::Machine, replacements::Replacements,
+    replica::Replica, saves::Saves,
 };
 pub use self::{
     disks::{Disk, Files},
@@ -105,6 +106,7 @@ pub struct World {
     machines: BTreeMap<PodId, Machine>,
     checks: Checks,
     saves: Saves,
+    replacements: Replacements,
     floors: shard_disks::Floors,
     availability: Availability,
     origin: Clock,
@@ -167,6 +169,7 @@ impl World {
             machines: BTreeMap::new(),
             checks: Checks::default(),
             saves: Saves::default(),
+            replacements: Replacements::default(),
             floors: Default::default(),
             availability: Availability::default(),
             origin: Clock::origin(),

@@ -18,6 +18,8 @@ pub(super) struct Saves {
     newest: BTreeMap<(u64, ShardRef), Save>,
     /// The shard that made each.
     pub authors: HashMap<u64, ShardRef>,
+    /// The grant under which each was made.
+    pub tokens: HashMap<u64, Token>,
     /// The last grant that each ledger has stored.
     granted: HashMap<(u64, ShardId), Token>,
     /// The grants whose holder was killed, or is without a lease.
@@ -101,6 +103,7 @@ impl World {
             self.log(|| format!("pod {pod} saves {number} for shard {shard}, token {token}"));
             let (save, who) = (Save { source, shard, token, number }, self.checks.identity(shard, token));
             self.saves.authors.insert(number, who.clone());
+            self.saves.tokens.insert(number, token);
             let newest = self.saves.newest.entry((source.ledger, who)).or_insert(save);
             *newest = if token >= newest.token { save } else { *newest };
         }

@@ -210,19 +210,21 @@ impl World {
         }
     }
 
-    /// Returns whether the shard starts from a version. If so, `found` must be the checkpoint that goes with it.
+    /// Returns whether the shard starts from a version. If so, `paired` must be the checkpoint that goes with it.
     pub(super) fn check_directory(
         &mut self,
         pod: PodId,
         source: Source,
         (shard, token): (ShardId, Token),
-        found: u64,
+        paired: Option<u64>,
     ) -> bool {
         let (content, version) = self.shard_disk(pod).directories.get(&shard).copied().unwrap_or_default();
         let floor = self.floors.get(&(source.ledger, shard, token)).copied().flatten();
         assert!(version >= floor, "P8: shard {shard} starts from {version:?}, though the ledger has {floor:?}");
         assert!(!version.is_some_and(VersionId::is_draft), "P8: shard {shard} starts from a draft");
-        assert!(content.is_none_or(|it| it == found), "P8: shard {shard} has state {content:?} and checkpoint {found}");
+        if let Some((state, found)) = content.zip(paired) {
+            assert!(state == found, "P8: shard {shard} has state {state} and checkpoint {found}");
+        }
         assert!(content.is_none() || version.is_some(), "P8: shard {shard} starts from what is no version");
         content.is_some()
     }
