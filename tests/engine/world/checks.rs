@@ -101,6 +101,7 @@ impl World {
             self.checks.discarded.insert((ledger.lineage, revision));
         }
         if let Some((earlier, later)) = before.record.as_ref().zip(ledger.record.as_ref()) {
+            self.replacements.note_count(ledger.lineage, earlier, later);
             self.check_versions(ledger.lineage, earlier, later);
             self.check_shards(ledger.lineage, earlier, later, replaced);
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use elastic_cluster::{
     engine::{CheckpointRequest, Record},
-    protocol::{Checkpoint, Revision, ShardRef, Token},
+    protocol::{Checkpoint, Revision, ShardId, ShardRef, Token},
 };
 
 use super::{World, number};
@@ -26,6 +26,18 @@ impl Replacements {
         let stored = self.stored.entry((ledger, shard.clone())).or_default();
         stored.insert(receipt.revision, checkpoint.as_ref().map_or(0, number));
         Some(shard.clone())
+    }
+
+    /// A shard that is split from another takes over what was set for that.
+    pub fn note_count(&mut self, ledger: u64, before: &Record, after: &Record) {
+        let (from, to) = (before.shards().len() as u32, after.shards().len() as u32);
+        for number in (from..to).filter(|_| from > 0) {
+            let [parent, child] = [number % from, number].map(|it| ShardRef::from(ShardId(it)));
+            if after.checkpoint(&parent) == after.checkpoint(&child) {
+                let inherited = self.stored.get(&(ledger, parent)).cloned().unwrap_or_default();
+                self.stored.insert((ledger, child), inherited);
+            }
+        }
     }
 
     /// The last that was stored before a grant, or with it.

@@ -196,9 +196,12 @@ impl World {
             floor.into_iter().for_each(|floor| *floor = (*floor).min(*version));
             let Some(old) = earlier.iter().find(|it| it.shard == *shard && it.name == *name) else { continue };
             let may_have_returned = name.as_ref().is_some_and(|name| self.checks.removed.contains(name));
+            // One that has succeeded is not done if a person has just set its checkpoint, but has let its state go.
+            let has_succeeded = old.token.is_some_and(|it| self.checks.succeeded.contains(&(Duty::Shard(*shard), it)));
+            let has_ended = has_succeeded || *state == ShardState::Succeeded;
             if *version > old.version {
                 assert!(version.map(|it| it.token) >= old.token, "P8: {version:?} is recorded after a later grant");
-            } else if *version < old.version && *state != ShardState::Succeeded && !was_reset && !may_have_returned {
+            } else if *version < old.version && !has_ended && !was_reset && !may_have_returned {
                 // Within one write, another worker may have got it and been lost.
                 assert!(
                     !old.copies.iter().any(stays) || !old.worker.iter().chain(&old.to).chain(&old.standby).all(stays),
