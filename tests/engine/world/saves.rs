@@ -120,6 +120,11 @@ impl World {
         for moved in shards.iter().filter(has_moved) {
             granted.remove(&(ledger.lineage, moved.shard));
         }
+        // Nor does an event tell of a split then. It is a higher count that no grant has outlasted.
+        let goes_on = |new: &RosterShard| new.token.is_some() && earlier.iter().any(|it| it.token == new.token);
+        if shards.len() > earlier.len() && !shards.iter().any(|it| it.name.is_some() || goes_on(it)) {
+            granted.retain(|(of, _), _| *of != ledger.lineage);
+        }
         granted.extend(shards.iter().filter_map(|it| Some(((ledger.lineage, it.shard), it.token?))));
     }
 
