@@ -204,10 +204,10 @@ impl World {
         let (Duty::Shard(shard), Some(source)) = (duty, self.source_of(&self.runs[run])) else { return };
         self.owe_last_save(source, shard, token);
         let (found, who) = (checkpoint.map_or(0, number), self.checks.identity(shard, token));
-        let author = self.saves.authors.get(&found).filter(|_| matches!(who, ShardRef::Name(_)));
+        let author =
+            self.saves.authors.get(&found).map(|(author, _)| author).filter(|_| matches!(who, ShardRef::Name(_)));
         assert!(author.is_none_or(|it| *it == who), "P8: {who} starts from the checkpoint of {author:?}");
-        self.check_replacement(source.ledger, &who, token, found);
-        let replaced = self.replacements.last(source.ledger, &who, token);
+        let replaced = self.check_replacement(source.ledger, &who, token, found);
         // A version brings the checkpoint of its own moment, unless a person has set another.
         let paired = Some(found).filter(|found| replaced.is_none_or(|(_, set)| set != *found));
         if self.check_directory(self.runs[run].pod, source, (shard, token), paired) && !self.calm {

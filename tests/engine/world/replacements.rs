@@ -41,7 +41,7 @@ impl Replacements {
     }
 
     /// The last that was stored before a grant, or with it.
-    pub fn last(&self, ledger: u64, shard: &ShardRef, token: Token) -> Option<(Revision, u64)> {
+    fn last(&self, ledger: u64, shard: &ShardRef, token: Token) -> Option<(Revision, u64)> {
         let (at, number) = self.stored.get(&(ledger, shard.clone()))?.range(..=Revision(token.0)).next_back()?;
         Some((*at, *number))
     }
@@ -64,13 +64,21 @@ impl World {
         self.request_checkpoint(CheckpointRequest { id, after: record.revision(), shard, checkpoint });
     }
 
-    /// A shard starts from the checkpoint that was set, or from what a later holder has made of it.
-    pub(super) fn check_replacement(&self, ledger: u64, shard: &ShardRef, token: Token, found: u64) {
-        let Some((at, set)) = self.replacements.last(ledger, shard, token) else { return };
-        let is_later = self.saves.tokens.get(&found).is_some_and(|under| under.0 >= at.0);
+    /// A shard starts from the checkpoint that was set, or from what a later holder has made of it. Returns that which
+    /// was set, with its revision.
+    pub(super) fn check_replacement(
+        &self,
+        ledger: u64,
+        shard: &ShardRef,
+        token: Token,
+        found: u64,
+    ) -> Option<(Revision, u64)> {
+        let (at, set) = self.replacements.last(ledger, shard, token)?;
+        let is_later = self.saves.authors.get(&found).is_some_and(|(_, under)| under.0 >= at.0);
         assert!(
             found == set || is_later || self.checks.is_discarded(ledger, at.0 - 1, token),
             "P8: {shard} starts from {found}, though {set} was set in revision {at}"
         );
+        Some((at, set))
     }
 }

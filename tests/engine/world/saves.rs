@@ -16,10 +16,8 @@ use super::{Node, PodId, World, api::Ledger, checks::Source};
 pub(super) struct Saves {
     /// By ledger and shard.
     newest: BTreeMap<(u64, ShardRef), Save>,
-    /// The shard that made each.
-    pub authors: HashMap<u64, ShardRef>,
-    /// The grant under which each was made.
-    pub tokens: HashMap<u64, Token>,
+    /// The shard that made each, and its token at the time.
+    pub authors: HashMap<u64, (ShardRef, Token)>,
     /// The last grant that each ledger has stored.
     granted: HashMap<(u64, ShardId), Token>,
     /// The grants whose holder was killed, or is without a lease.
@@ -66,7 +64,7 @@ impl World {
     }
 
     pub fn saves_of(&self, shard: &ShardRef) -> impl Iterator<Item = u64> {
-        self.saves.authors.iter().filter(move |(_, author)| *author == shard).map(|(number, _)| *number)
+        self.saves.authors.iter().filter(move |(_, (author, _))| author == shard).map(|(number, _)| *number)
     }
 
     /// Has every PerShard process write its file four times a second, for so long.
@@ -102,8 +100,7 @@ impl World {
         if let Some((source, token)) = agent.source.zip(token) {
             self.log(|| format!("pod {pod} saves {number} for shard {shard}, token {token}"));
             let (save, who) = (Save { source, shard, token, number }, self.checks.identity(shard, token));
-            self.saves.authors.insert(number, who.clone());
-            self.saves.tokens.insert(number, token);
+            self.saves.authors.insert(number, (who.clone(), token));
             let newest = self.saves.newest.entry((source.ledger, who)).or_insert(save);
             *newest = if token >= newest.token { save } else { *newest };
         }
